@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(Kiln VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A GPU tile language embedded in C++20")
+
+option(KILN_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(runtime)
+add_subdirectory(dialects)
+add_subdirectory(compiler)
+
+add_library(kiln SHARED)
+add_library(Kiln::kiln ALIAS kiln)
+target_link_libraries(kiln PRIVATE kiln_runtime kiln_dialects kiln_compiler kiln_compiler_plain)
+target_compile_features(kiln PUBLIC cxx_std_20)
+target_include_directories(kiln PUBLIC "$<BUILD_INTERFACE:${KILN_PUBLIC_INCLUDES}>" $<INSTALL_INTERFACE:include>)
+target_link_options(kiln PRIVATE -Wl,--as-needed,--gc-sections,--no-undefined,-Bsymbolic-functions
+                    -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+add_subdirectory(tools)
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

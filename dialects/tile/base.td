@@ -1,0 +1,83 @@
+// The tile dialect, its types and its attributes.
+#ifndef KILN_TILE_BASE
+#define KILN_TILE_BASE
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::kiln::tile";
+  let summary = "What a whole block does, in order";
+  let description = [{
+    Tiles are mutable buffers with one layout each. Scalars are SSA values of `arith`, `math` and `scf`, so their
+    integer types have no sign; the element type of a tile or tensor has one (`i8` is signed, `ui8` unsigned).
+    Arithmetic on the author's `i32` and `i64` carries `overflow<nsw>`; all other integer arithmetic wraps.
+    An `scf.for` with a `tile.stages` attribute is a `pipelined` loop. Every loop's step is positive.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect", "::mlir::scf::SCFDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let extraClassDeclaration = [{
+    void add_program_ops();
+    void add_schedule_ops();
+  }];
+}
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_Tensor : TypeDef<Tile_Dialect, "Tensor"> {
+  let mnemonic = "tensor";
+  let summary = "a tensor or view in global memory";
+  let parameters = (ins "int":$rank, "::mlir::Type":$element);
+  let assemblyFormat = "`<` $rank `,` $element `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "a tile";
+  let description = [{ `!tile.buffer<64x32xf16, shared>` or `!tile.buffer<64xf32, fragment>`. }];
+  let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "::mlir::Type":$element, "bool":$shared);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    int getRank() const { return static_cast<int>(getShape().size()); }
+    int64_t getSize() const;
+  }];
+}
+
+def Tile_Memory : AnyTypeOf<[Tile_Tensor, Tile_Buffer]>;
+def Tile_Index : AnyTypeOf<[I32, I64]>;
+def Tile_Scalar : Type<CPred<"::kiln::tile::is_scalar($_self)">, "a scalar">;
+
+def Tile_FragmentLayout : AttrDef<Tile_Dialect, "FragmentLayout"> {
+  let mnemonic = "fragment";
+  let summary = "Which register of which thread holds each element";
+  let description = [{
+    Digits are (extent, axis, stride), least significant first; a lone extent is a replica.
+    `#tile.fragment<reg [(2, 1, 1), (2, 0, 8)], lane [(4, 1, 2), (8, 0, 1)], warp [(4)]>`
+  }];
+  let parameters = (ins AttrParameter<"::kiln::layout::Fragment", "", "const ::kiln::layout::Fragment&">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Tile_SharedLayout : AttrDef<Tile_Dialect, "SharedLayout"> {
+  let mnemonic = "shared";
+  let summary = "Where each element lies in shared memory: panels along one axis, then a swizzle";
+  let parameters = (ins "int":$unit_axis, "int":$line_bytes, "bool":$swizzled);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class Tile_Enum<string name, list<string> cases>
+    : I32EnumAttr<name, "", !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i>)> {
+  let cppNamespace = "::kiln::tile";
+}
+def Tile_TensorKind : Tile_Enum<"TensorKind", ["input", "output", "inout", "table", "workspace", "zeroed_workspace"]>;
+def Tile_Reduction : Tile_Enum<"Reduction", ["sum", "max", "min"]>;
+def Tile_AtomicKind : Tile_Enum<"AtomicKind", ["add", "max", "min", "cas"]>;
+
+#endif

@@ -1,0 +1,67 @@
+// What a kernel asks of its caller, whatever the target.
+#pragma once
+
+#include <kiln/dtype.h>
+#include <kiln/error.h>
+
+#include <string>
+#include <vector>
+
+#include "runtime/launch/expr.h"
+
+namespace kiln::runtime {
+
+/// A run-time size, bound from the arguments' shapes.
+struct Dim {
+  std::string name;
+  DType type = i32;
+  SourceLine where;
+};
+
+struct Argument {
+  enum class Kind : std::uint8_t {
+    input,
+    output,
+    inout,
+    scalar,
+    table,             // a small array in host memory, passed by value; its extents are constants
+    workspace,         // not passed by the caller: a dense, row-major part of the scratch memory, aligned to 256 bytes
+    zeroed_workspace,  // the same, holding zeros when the kernel starts
+  };
+
+  std::string name;
+  Kind kind = Kind::input;
+  DType type = f32;
+  std::vector<Expr> extents;
+  SourceLine where;
+};
+
+struct Signature {
+  std::string name;
+  std::vector<Dim> dims;
+  std::vector<Argument> arguments;  // in the order declared, workspaces included
+  std::vector<Expr> grid;           // the author's; the launch does nothing if an extent is 0 or less
+  int threads = 0;                  // the author's
+  SourceLine where;                 // of the grid
+};
+
+/// What a compiled variant assumes of one tensor argument.
+struct TensorFacts {
+  /// The axis whose stride is 1, or -1. A 4-bit tensor always has one: the axis along which it is packed.
+  int unit_axis = -1;
+  /// A power of two up to 16 that divides the address and, in bytes, the stride of every other axis. 16 also promises
+  /// what a tensor map needs: those strides are below 2^40 and not negative. The stride of an axis with fewer than two
+  /// elements is passed as 0.
+  int alignment = 1;
+  /// Whether the extent along `unit_axis` is a multiple of 16 bytes.
+  bool whole_rows = false;
+  /// Whether an extent passes 2^30, which is more than the coordinates of a tensor map can slide over.
+  bool long_axis = false;
+
+  bool operator==(const TensorFacts&) const = default;
+};
+
+/// One entry for each of the signature's arguments; those of scalars and tables mean nothing.
+using Variant = std::vector<TensorFacts>;
+
+}  // namespace kiln::runtime
