@@ -1,0 +1,36 @@
+// The kernels that a `.cpp` or `.mlir` file offers, for kilnc and Python.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+class Kernel;
+class Params;
+}  // namespace kiln
+
+namespace kiln::jit {
+
+class KernelFile {
+ public:
+  /// Builds a `.cpp` with the host's compiler, remembered by content, or reads a `.mlir`. Throws `Error`, also for a
+  /// file that offers no kernel. Safe to call from many threads.
+  explicit KernelFile(const std::filesystem::path& path);
+
+  /// In alphabetical order.
+  std::vector<std::string> names() const;
+  /// `name` itself, or the only kernel's if it is empty. Throws an `Error` that suggests the nearest name.
+  std::string resolve(std::string_view name) const;
+  /// Traces the kernel that `resolve` finds. A parameter that it never reads is an error.
+  Kernel kernel(std::string_view name, const Params& params) const;
+
+ private:
+  std::string path_;
+  std::map<std::string, std::function<Kernel(const Params&)>, std::less<>> kernels_;
+};
+
+}  // namespace kiln::jit

@@ -1,0 +1,25 @@
+// NVRTC, loaded on demand.
+#pragma once
+
+#include <string>
+
+namespace kiln::runtime {
+
+struct Binary {
+  std::string ptx, cubin, log;
+  int registers = 0, spill_store_bytes = 0, spill_load_bytes = 0, stack_bytes = 0;
+};
+
+struct NvrtcOptions {
+  std::string arch;
+  bool precise = false;
+  bool line_info = false;
+};
+
+bool has_nvrtc();
+/// A text that differs between releases of NVRTC. Like `run_nvrtc`, it throws an `Error` that says what to install.
+const std::string& nvrtc_identity();
+/// Compiles `source`, which has the one kernel `entry`. Safe to call from many threads.
+Binary run_nvrtc(const std::string& source, const std::string& entry, const NvrtcOptions& options);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,49 @@
+// Builds C++ into a shared object with the host's compiler, and loads it.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace kiln::runtime {
+
+struct HostBuild {
+  /// The source: a file, which keeps this spelling in messages and `std::source_location`, or else `text`.
+  std::filesystem::path file;
+  std::string text;
+  /// Names and texts of files that the source may include.
+  std::vector<std::pair<std::string, std::string>> headers;
+  /// Beyond `-std=c++20 -shared -fPIC`.
+  std::vector<std::string> flags;
+  /// Whether it may include Kiln's public headers.
+  bool public_headers = false;
+  /// Whether it may call what libkiln.so exports.
+  bool link_kiln = true;
+  /// Whether its code stays in memory until the process ends, because objects that it makes may point into it.
+  bool keep_loaded = false;
+};
+
+/// A loaded shared object. It is unloaded with its last owner.
+class SharedObject {
+ public:
+  explicit SharedObject(void* handle) : handle_(handle) {}
+  SharedObject(const SharedObject&) = delete;
+  SharedObject& operator=(const SharedObject&) = delete;
+  ~SharedObject();
+
+  /// Null if there is none.
+  void* symbol(const char* name) const;
+
+ private:
+  void* handle_;
+};
+
+/// Runs the compiler that `CXX` names, else `c++`, `g++` or `clang++`, without a shell. The result is remembered on
+/// disk by the compiler, the flags and the contents of the source and of each header that it includes, the system's
+/// aside. Each call loads a copy of its own, with fresh static variables. Throws `Error`, with the compiler's messages
+/// if it failed. Safe to call from many threads and processes.
+std::shared_ptr<SharedObject> build_shared_object(const HostBuild& build);
+
+}  // namespace kiln::runtime
