@@ -1,10 +1,70 @@
+# The tests. Labels: unit, lit, accept, python and install say what runs; `gpu` marks tests that skip without a GPU, and
+# `foreign` those that load Kiln into a program of another build, which a sanitized library cannot join.
 find_package(GTest REQUIRED)
+include(GoogleTest)
+find_program(KILN_PYTHON python3 REQUIRED HINTS ${PROJECT_SOURCE_DIR}/.deps/venv/bin)
+find_program(KILN_LIT NAMES lit llvm-lit lit.py REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR})
 
-# Each folder of tests/unit is one GoogleTest program, named after it.
+# Tests take longer to optimise than to run.
+string(REGEX REPLACE "-O[23]" -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+set(own_cache KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+set(timeout 1200)
+
+# Each folder of tests/unit is one GoogleTest program, named after it. A test with "Gpu" in its name needs one.
 file(GLOB suites CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
 foreach(suite IN LISTS suites)
   kiln_sources(sources unit/${suite})
+  if(NOT sources)
+    continue()
+  endif()
   add_executable(${suite}_tests ${sources})
   target_link_libraries(${suite}_tests PRIVATE kiln kiln_settings GTest::gtest_main GTest::gmock)
-  add_test(NAME ${suite} COMMAND ${suite}_tests)
+  set(filters -*Gpu* *Gpu*)
+  set(labels unit gpu)
+  foreach(filter label IN ZIP_LISTS filters labels)
+    gtest_discover_tests(${suite}_tests TEST_PREFIX ${suite}. TEST_FILTER ${filter} NO_PRETTY_VALUES
+                         DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                         PROPERTIES LABELS ${label} ENVIRONMENT ${own_cache} TIMEOUT ${timeout})
+  endforeach()
+endforeach()
+
+# kiln_script_test(NAME LABELS COMMAND...). Exit status 77 means skipped.
+function(kiln_script_test name labels)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set(environment ${own_cache} KILN_BUILD_DIR=${PROJECT_BINARY_DIR} KILN_LIBRARY=$<TARGET_FILE:kiln>
+                  PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python)
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77
+                       TIMEOUT ${timeout})
+endfunction()
+
+file(GLOB_RECURSE cases CONFIGURE_DEPENDS lit/*.mlir)
+if(cases)
+  kiln_script_test(lit lit ${KILN_LIT} -sv --no-progress-bar -Dbuild=${PROJECT_BINARY_DIR}
+                   -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} tests/lit)
+endif()
+
+set(accept ${KILN_PYTHON} tests/accept/accept.py --kilnc ${PROJECT_BINARY_DIR}/bin/kilnc --timeout 300)
+foreach(group gemm language mistakes sparse)
+  kiln_script_test(accept.${group}.emulator accept ${accept} ${group} --device emulator)
+  kiln_script_test(accept.${group}.reference accept ${accept} ${group} --device reference)
+  if(NOT group STREQUAL mistakes)
+    kiln_script_test(accept.${group}.gpu "accept;gpu" ${accept} ${group} --device gpu)
+  endif()
+endforeach()
+kiln_script_test(accept.operators.gpu "accept;gpu;foreign" ${KILN_PYTHON} tests/accept/operators.py)
+
+# Each pytest file is one test, named after its folder and itself.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE "/test_(.*)\\.py$" ".\\1" name ${script})
+  cmake_path(GET script PARENT_PATH labels)
+  if(NOT labels STREQUAL tools)
+    list(APPEND labels foreign)
+  endif()
+  if(name MATCHES "gpu|torch")
+    list(APPEND labels gpu)
+  endif()
+  kiln_script_test(${name} "${labels}" ${KILN_PYTHON} -m pytest -q -rs -p no:cacheprovider tests/${script}
+                   --skipped-status 77)
 endforeach()
