@@ -1,0 +1,5 @@
+// All of Kiln's public C++ interface.
+#pragma once
+
+#include <kiln/device.h>
+#include <kiln/language.h>
