@@ -39,7 +39,7 @@ def included_files(build: Path) -> dict[Path, list[Path]]:
     def locate(name: str) -> Path:
         return Path(os.path.normpath(build / name.strip()))
 
-    found = {}
+    found: dict[Path, list[Path]] = {}
     for record in output_of("ninja", "-C", build, "-t", "deps").split("\n\n"):
         files = [locate(line) for line in record.splitlines() if line.startswith(" ") and not line.endswith(".pch")]
         found |= {file: files for file in files if file.suffix == ".cpp"}
