@@ -16,6 +16,8 @@ struct NvrtcOptions {
   bool line_info = false;
 };
 
+/// Adds a place where pip may have put NVIDIA's wheels to the end of the search.
+void add_python_packages_folder(const std::string& folder);
 bool has_nvrtc();
 /// A text that differs between releases of NVRTC. Like `run_nvrtc`, it throws an `Error` that says what to install.
 const std::string& nvrtc_identity();
