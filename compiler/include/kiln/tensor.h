@@ -111,7 +111,11 @@ class Tensor : public detail::Memory<Tensor> {
   ~Tensor() = default;
   /// Names another tensor. It is an error if this one was declared outside the current loop or branch.
   Tensor& operator=(const detail::Located<Tensor>& other) &;
-  Tensor& operator=(const Tensor& other) && { return *this = {other, Here()}; }
+  Tensor& operator=(const Tensor&) && = delete;
+  template <std::same_as<const Tensor> T>
+  Tensor& operator=(T& other) & {
+    return *this = {other, Here()};
+  }
 
   /// The window that starts there. In a `copy` the tile gives its size and covers the trailing axes.
   template <detail::Scalar... Ts>
@@ -133,7 +137,11 @@ class Window {
   Window(const Window&) noexcept = default;
   ~Window() = default;
   Window& operator=(const detail::Located<Window>& other) &;
-  Window& operator=(const Window& other) && { return *this = {other, Here()}; }
+  Window& operator=(const Window&) && = delete;
+  template <std::same_as<const Window> T>
+  Window& operator=(T& other) & {
+    return *this = {other, Here()};
+  }
 
  private:
   friend struct detail::Access;

@@ -18,7 +18,11 @@ class Tile : public detail::Memory<Tile> {
   ~Tile() = default;
   /// Names another tile. It is an error if this one was declared outside the current loop or branch.
   Tile& operator=(const detail::Located<Tile>& other) &;
-  Tile& operator=(const Tile& other) && { return *this = {other, Here()}; }
+  Tile& operator=(const Tile&) && = delete;
+  template <std::same_as<const Tile> T>
+  Tile& operator=(T& other) & {
+    return *this = {other, Here()};
+  }
 
   std::vector<int> shape(Here where = Here::current()) const;
   int extent(int axis, Here where = Here::current()) const;

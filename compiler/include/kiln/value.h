@@ -79,8 +79,12 @@ class Value {
 
   /// Names another value. It is an error if this one was declared outside the current loop or branch.
   Value& operator=(const Operand& other) &;
-  /// For a struct's implicit assignment. It is qualified so that plain assignments take the form that knows its line.
-  Value& operator=(const Value& other) &&;
+  Value& operator=(const Value&) && = delete;
+  /// For the implicit assignment of a struct, which allows no conversion. Plain ones take the form that knows its line.
+  template <std::same_as<const Value> T>
+  Value& operator=(T& other) & {
+    return *this = {other, Here()};
+  }
   /// A C++ `if` acts while tracing, when the value is not known. Use `if_`, `while_` or `select`.
   explicit operator bool() const = delete;
 
@@ -113,8 +117,6 @@ class Operand {
   Here where_;
 };
 
-inline Value& Value::operator=(const Value& other) && { return *this = Operand(other, Here()); }
-
 /// Extents or indices: a list in braces, or a vector where the rank is not fixed.
 class Operands {
  public:
@@ -141,7 +143,11 @@ class Var {
 
   /// Converts to the variable's type.
   Var& operator=(const Operand& value) &;
-  Var& operator=(const Var& other) && { return *this = Operand{other, Here()}; }
+  Var& operator=(const Var&) && = delete;
+  template <std::same_as<const Var> T>
+  Var& operator=(T& other) & {
+    return *this = Operand{other, Here()};
+  }
   explicit operator bool() const = delete;
 
   DType dtype(Here where = Here::current()) const { return Value(*this, where).dtype(where); }

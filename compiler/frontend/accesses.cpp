@@ -1,0 +1,44 @@
+#include "compiler/frontend/accesses.h"
+
+#include <fmt/format.h>
+
+#include "compiler/support/module.h"
+
+namespace kiln::frontend {
+
+using namespace mlir;
+
+Accesses accesses_of(Operation* op) {
+  Accesses accesses;
+  SmallVector<MemoryEffects::EffectInstance> effects;
+  if (auto interface = dyn_cast<MemoryEffectOpInterface>(op)) interface.getEffects(effects);
+  for (const auto& effect : effects) {
+    if (!effect.getValue()) continue;
+    if (isa<MemoryEffects::Read>(effect.getEffect())) accesses.reads.push_back(effect.getValue());
+    if (isa<MemoryEffects::Write>(effect.getEffect())) accesses.writes.push_back(effect.getValue());
+  }
+  return accesses;
+}
+
+Value root_of(Value memory) {
+  while (isa_and_present<tile::ViewOp, tile::SliceOp>(memory.getDefiningOp())) {
+    memory = memory.getDefiningOp()->getOperand(0);
+  }
+  return memory;
+}
+
+bool may_overlap(Value first, Value second) {
+  return first == second || (first.getDefiningOp<tile::TensorAtOp>() && second.getDefiningOp<tile::TensorAtOp>());
+}
+
+bool is_declaration(Operation* op) { return isa<tile::DimOp, tile::ScalarOp, tile::TensorOp, tile::GridOp>(op); }
+
+std::string describe(Value memory) {
+  const Value root = root_of(memory);
+  if (auto tensor = root.getDefiningOp<tile::TensorOp>()) return tensor.getTitle().str();
+  auto alloc = root.getDefiningOp<tile::AllocOp>();
+  if (alloc && alloc.getTitle()) return "tile " + alloc.getTitle()->str();
+  return fmt::format("the {} from line {}", alloc ? "tile" : "tensor", compiler::line_of(root.getLoc()).line);
+}
+
+}  // namespace kiln::frontend

@@ -1,0 +1,189 @@
+// Keeps a loaded kernel to what tracing could have recorded, which is all that the passes are written for.
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/Matchers.h>
+
+#include "compiler/frontend/accesses.h"
+#include "compiler/frontend/checks.h"
+#include "compiler/frontend/limits.h"
+#include "compiler/support/module.h"
+
+namespace kiln::frontend {
+
+using namespace mlir;
+
+namespace {
+
+constexpr const char* regenerate = "write the file again with kilnc --emit mlir";
+
+bool is_program_op(Operation* op) {
+  return is_declaration(op) ||
+         isa<tile::SmCountOp, tile::TensorAtOp, tile::ViewOp, tile::ExtentOp, tile::AllocOp, tile::SliceOp,
+             tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::ConvertOp, tile::MultipleOp, tile::InlineOp,
+             tile::PrintOp, tile::AssertOp, tile::ParallelOp, tile::CopyInOp, tile::CopyOutOp, tile::CopyOp,
+             tile::FillOp, tile::GemmOp, tile::ReduceOp, tile::ArgmaxOp, tile::CumsumOp>(op);
+}
+
+// Whether the language has this op of arith, math or scf, on these types.
+bool is_scalar_op(Operation* op) {
+  if (!llvm::all_of(op->getOperandTypes(), tile::is_scalar) || !llvm::all_of(op->getResultTypes(), tile::is_scalar))
+    return false;
+  if (auto fast = dyn_cast<arith::ArithFastMathInterface>(op)) {
+    if (const auto flags = fast.getFastMathFlagsAttr(); flags && flags.getValue() != arith::FastMathFlags::none)
+      return false;
+  }
+  if (auto overflow = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op)) {
+    const bool may_promise = isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) &&
+                             op->getResult(0).getType().getIntOrFloatBitWidth() >= 32;
+    if (overflow.hasNoUnsignedWrap() || (overflow.hasNoSignedWrap() && !may_promise)) return false;
+  }
+  if (isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp,
+          arith::ExtUIOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)) {
+    return true;
+  }
+  if (op->getNumOperands() == 0) return false;
+  const Type type = op->getOperand(0).getType();
+  const unsigned width = type.getIntOrFloatBitWidth();
+  if (auto loop = dyn_cast<scf::ForOp>(op)) return width >= 32 && !loop.getUnsignedCmp();
+  if (isa<arith::TruncIOp>(op)) return !op->getResult(0).getType().isInteger(1);
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::MinNumFOp, arith::MaxNumFOp,
+          arith::CmpFOp>(op)) {
+    return width >= 16;
+  }
+  if (isa<arith::RemFOp, math::AbsFOp, math::FmaOp, math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::SqrtOp,
+          math::RsqrtOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp, math::FloorOp, math::RoundOp,
+          math::RoundEvenOp>(op)) {
+    return width >= 32;
+  }
+  return width > 1 && isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
+                          arith::RemUIOp, arith::FloorDivSIOp, arith::CeilDivSIOp, arith::MinSIOp, arith::MinUIOp,
+                          arith::MaxSIOp, arith::MaxUIOp, arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::CmpIOp,
+                          arith::ExtSIOp, math::AbsIOp>(op);
+}
+
+bool is_positive(Value value) {
+  auto is_positive_constant = [](Value operand) {
+    APInt constant;
+    return matchPattern(operand, m_ConstantInt(&constant)) && constant.isStrictlyPositive();
+  };
+  if (auto larger = value.getDefiningOp<arith::MaxSIOp>())
+    return llvm::any_of(larger->getOperands(), is_positive_constant);
+  return is_positive_constant(value) || value.getDefiningOp<tile::SmCountOp>();
+}
+
+void check_attributes(Operation* op) {
+  for (const NamedAttribute attribute : op->getDiscardableAttrs()) {
+    const auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
+    if (isa<scf::ForOp>(op) && attribute.getName() == tile::stages_attribute && stages &&
+        stages.getType().isSignlessInteger(32) && stages.getInt() >= 0) {
+      continue;
+    }
+    refuse_op(op, fmt::format("the attribute {} is not part of the stored format", attribute.getName().str()),
+              regenerate);
+  }
+}
+
+void check_op(Operation* op) {
+  const std::string name = op->getName().getStringRef().str();
+  if (!is_program_op(op) && !is_scalar_op(op)) {
+    refuse_op(op, fmt::format("{} with these types and flags is not part of the stored format", name), regenerate);
+  }
+  check_attributes(op);
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && !is_positive(loop.getStep())) {
+    refuse_op(op, "this loop's step may not be positive", regenerate);
+  }
+  int depth = 0;
+  for (Operation* outer = op; !isa<tile::KernelOp>(outer->getParentOp()); outer = outer->getParentOp()) ++depth;
+  if (depth > most_nesting) {
+    refuse_op(op, fmt::format("loops and branches are nested more than {} deep", most_nesting),
+              "join conditions, or use select");
+  }
+}
+
+void check_version(StringRef text, const SourceLine& where) {
+  while (text.ltrim().starts_with("//")) text = text.ltrim().split('\n').second;
+  text = text.ltrim();
+  if (!text.consume_front("tile.kernel"))
+    throw Error(where, "this is not a stored kernel", "write it with kilnc --emit mlir");
+  StringRef after_name = text.split('"').second.split('"').second.ltrim();
+  int version = tile::format_version;
+  if (after_name.consume_front("version") && !after_name.ltrim().consumeInteger(10, version) &&
+      version != tile::format_version) {
+    throw Error(where,
+                fmt::format("this kernel is stored in version {} of the format, but this Kiln reads version {}",
+                            version, tile::format_version),
+                "use the Kiln that wrote it, or write it again from its source");
+  }
+}
+
+}  // namespace
+
+void refuse_op(Operation* op, const std::string& message, const std::string& help,
+               const std::vector<std::string>& notes) {
+  throw Error(compiler::line_of(op->getLoc()), message, help, notes);
+}
+
+void check_stored_text(std::string_view text, std::string_view origin) {
+  constexpr std::size_t most_bytes = std::size_t{1} << 27, longest_word = 1024;
+  constexpr int most_brackets = most_nesting + 16;
+  SourceLine where{std::string(origin), 1};
+  if (text.size() > most_bytes) throw Error(where, "this file is larger than any kernel may be", regenerate);
+  check_version(text, where);
+
+  int depth = 0;
+  for (StringRef rest = text; !rest.empty();) {
+    const char letter = rest.front();
+    std::size_t length = 1;
+    if (letter == '"') {
+      while (length < rest.size() && rest[length] != '"' && rest[length] != '\n')
+        length += rest[length] == '\\' ? 2 : 1;
+      ++length;
+    } else if (rest.starts_with("//")) {
+      length = rest.find_first_of("\n\r");
+    } else if (rest.starts_with("->")) {
+      length = 2;
+    } else if (llvm::isAlnum(letter)) {
+      const StringRef word = rest.take_while([](char next) { return llvm::isAlnum(next) || next == '_'; });
+      length = word.size();
+      const bool is_name = rest.data() != text.data() && rest.data()[-1] == '%';
+      if (length > longest_word ||
+          (!is_name && llvm::is_contained({"affine_map", "affine_set", "dense", "sparse", "dense_resource"}, word))) {
+        throw Error(where, fmt::format("'{}' is not part of the stored format", word.take_front(20).str()), regenerate);
+      }
+    } else if (StringRef("([{<").contains(letter) && ++depth > most_brackets) {
+      throw Error(where, fmt::format("loops, branches or brackets are nested more than {} deep", most_nesting),
+                  regenerate);
+    } else if (StringRef(")]}>").contains(letter)) {
+      depth = std::max(depth - 1, 0);
+    } else if (depth == 0 && (letter == '#' || letter == '!')) {
+      throw Error(where, "aliases are not part of the stored format", regenerate);
+    }
+    where.line += letter == '\n' ? 1 : 0;
+    rest = rest.substr(length);
+  }
+}
+
+void check_structure(tile::KernelOp kernel) {
+  if (kernel.getVersion() != tile::format_version)
+    refuse_op(kernel, "this kernel is stored in an unknown version of the format", regenerate);
+  check_attributes(kernel);
+  int count = 0;
+  for_each_op(kernel, [&](Operation* op) {
+    if (++count > most_operations)
+      refuse_op(op, fmt::format("this kernel has more than {} operations", most_operations), "use loops");
+    check_op(op);
+  });
+  bool after_grid = false;
+  for (Operation& op : *kernel.getBody()) {
+    const bool is_statement = !is_declaration(&op) && (op.getNumRegions() > 0 || !isMemoryEffectFree(&op));
+    if (after_grid ? is_declaration(&op) : is_statement) {
+      refuse_op(&op, "declarations must stand before the grid, and statements after it", regenerate);
+    }
+    after_grid |= isa<tile::GridOp>(op);
+  }
+}
+
+}  // namespace kiln::frontend

@@ -1,0 +1,87 @@
+#include "compiler/frontend/signature.h"
+
+#include <fmt/format.h>
+
+#include "compiler/frontend/accesses.h"
+#include "compiler/frontend/limits.h"
+#include "compiler/support/module.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+using runtime::Argument;
+using runtime::Expr;
+
+namespace {
+
+std::vector<Expr> extents_of(ValueRange values, const SourceLine& where, std::string_view whose) {
+  std::vector<Expr> extents;
+  for (const Value value : values) {
+    std::optional<Expr> extent = host_expression(value);
+    if (!extent) throw unknown_extent(where, whose, extents.size());
+    extents.push_back(std::move(*extent));
+  }
+  return extents;
+}
+
+Argument::Kind kind_of(tile::TensorKind kind) {
+  switch (kind) {
+    case tile::TensorKind::input: return Argument::Kind::input;
+    case tile::TensorKind::output: return Argument::Kind::output;
+    case tile::TensorKind::inout: return Argument::Kind::inout;
+    case tile::TensorKind::table: return Argument::Kind::table;
+    case tile::TensorKind::workspace: return Argument::Kind::workspace;
+    default: return Argument::Kind::zeroed_workspace;
+  }
+}
+
+void check_dims_are_bound(const runtime::Signature& signature) {
+  for (const auto [number, dim] : llvm::enumerate(signature.dims)) {
+    const Expr leaf{Expr::Op::dim, static_cast<std::int64_t>(number)};
+    auto binds = [&](const Argument& argument) {
+      return argument.kind <= Argument::Kind::inout && llvm::is_contained(argument.extents, leaf);
+    };
+    if (llvm::none_of(signature.arguments, binds)) {
+      throw Error(dim.where, fmt::format("no argument's shape determines the dim {}", dim.name),
+                  "make it, by itself, an extent of an input, output or inout; or declare it with scalar");
+    }
+  }
+}
+
+}  // namespace
+
+Error unknown_extent(const SourceLine& where, std::string_view whose, std::size_t axis) {
+  return {where, fmt::format("the host cannot compute extent {} of {}", axis, whose),
+          fmt::format("use at most {} integer operations on dims, integer scalars, sm_count() and constants",
+                      frontend::most_host_operations)};
+}
+
+runtime::Signature signature_of(tile::KernelOp kernel) {
+  runtime::Signature signature;
+  signature.name = kernel.getTitle();
+  for (Operation& op : *kernel.getBody()) {
+    if (auto dim = dyn_cast<tile::DimOp>(op)) {
+      signature.dims.push_back({dim.getTitle().str(), tile::dtype_of(dim.getType()), line_of(op.getLoc())});
+    } else if (auto scalar = dyn_cast<tile::ScalarOp>(op)) {
+      const DType type = tile::dtype_of(scalar.getType());
+      signature.arguments.push_back({scalar.getTitle().str(),
+                                     Argument::Kind::scalar,
+                                     scalar.getIsUnsigned() ? frontend::unsigned_type(type) : type,
+                                     {},
+                                     line_of(op.getLoc())});
+    } else if (auto tensor = dyn_cast<tile::TensorOp>(op)) {
+      const SourceLine where = line_of(op.getLoc());
+      signature.arguments.push_back({tensor.getTitle().str(), kind_of(tensor.getKind()),
+                                     tile::dtype_of(tensor.getType()),
+                                     extents_of(tensor.getExtents(), where, tensor.getTitle()), where});
+    } else if (auto grid = dyn_cast<tile::GridOp>(op)) {
+      signature.where = line_of(op.getLoc());
+      signature.grid = extents_of(grid.getExtents(), signature.where, "the grid");
+      signature.threads = static_cast<int>(grid.getThreads());
+    }
+  }
+  check_dims_are_bound(signature);
+  return signature;
+}
+
+}  // namespace kiln::compiler
