@@ -5,4 +5,4 @@ target_link_libraries(kiln_runtime PUBLIC kiln_settings nlohmann_json::nlohmann_
 # The cache tells builds apart by the linker's hash. A library in the build tree takes its headers from the sources.
 target_link_options(kiln_runtime INTERFACE LINKER:--build-id=sha1)
 set_source_files_properties(support/installation.cpp PROPERTIES COMPILE_DEFINITIONS
-                            "KILN_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\"")
+                            "KILN_VERSION=\"${PROJECT_VERSION}\";KILN_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\"")

@@ -1,17 +1,16 @@
 // The kernels that a `.cpp` or `.mlir` file offers, for kilnc and Python.
 #pragma once
 
+#include <kiln/kernel.h>
+
 #include <filesystem>
-#include <functional>
-#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace kiln {
-class Kernel;
-class Params;
-}  // namespace kiln
+#include "runtime/support/host_compiler.h"
 
 namespace kiln::jit {
 
@@ -29,8 +28,9 @@ class KernelFile {
   Kernel kernel(std::string_view name, const Params& params) const;
 
  private:
+  std::shared_ptr<runtime::SharedObject> library_;  // of a `.cpp`
+  std::optional<Kernel> stored_;                    // of a `.mlir`
   std::string path_;
-  std::map<std::string, std::function<Kernel(const Params&)>, std::less<>> kernels_;
 };
 
 }  // namespace kiln::jit

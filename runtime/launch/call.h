@@ -26,6 +26,8 @@ struct PlainTensorMap {
   std::uint32_t box[5] = {};
   std::uint64_t extents[5] = {};
   std::uint64_t strides[4] = {};  // in bytes, for dimensions 1 and up
+
+  bool operator==(const PlainTensorMap&) const = default;
 };
 static_assert(sizeof(PlainTensorMap) <= 128);
 

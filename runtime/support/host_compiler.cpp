@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <map>
+#include <mutex>
 #include <sstream>
 
 #include "runtime/cache/archive.h"
@@ -122,11 +124,11 @@ bool is_current(const Dependency& dependency) {
 }
 
 // Loading a private copy keeps the code safe from whatever later happens to the cache.
-std::shared_ptr<SharedObject> load(const std::string& object, bool keep_loaded) {
+std::shared_ptr<SharedObject> load(const std::string& object) {
   const TemporaryFolder scratch;
   const fs::path path = scratch.path() / "built.so";
   write_scratch(path, object);
-  void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (keep_loaded ? RTLD_NODELETE : 0));
+  void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     throw Error({}, fmt::format("cannot load what the C++ compiler built: {}", ::dlerror()),
                 "define each function that the file calls; if the temporary folder forbids running code, set TMPDIR");
@@ -168,7 +170,15 @@ SharedObject::~SharedObject() { ::dlclose(handle_); }
 void* SharedObject::symbol(const char* name) const { return ::dlsym(handle_, name); }
 
 std::shared_ptr<SharedObject> build_shared_object(const HostBuild& build) {
-  return load(find_or_build(build).object, build.keep_loaded);
+  const std::string object = find_or_build(build).object;
+  if (!build.keep_loaded) return load(object);
+  static std::mutex mutex;
+  static auto& kept = *new std::map<std::string, std::shared_ptr<SharedObject>>;
+  const std::string key = sha256(object);
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<SharedObject>& loaded = kept[key];
+  if (!loaded) loaded = load(object);
+  return loaded;
 }
 
 }  // namespace kiln::runtime

@@ -21,7 +21,8 @@ struct HostBuild {
   bool public_headers = false;
   /// Whether it may call what libkiln.so exports.
   bool link_kiln = true;
-  /// Whether its code stays in memory until the process ends, because objects that it makes may point into it.
+  /// Whether its code stays in memory until the process ends, because objects that it makes may point into it. Equal
+  /// builds then share one copy.
   bool keep_loaded = false;
 };
 
@@ -35,6 +36,8 @@ class SharedObject {
 
   /// Null if there is none.
   void* symbol(const char* name) const;
+  /// From `dlopen`.
+  void* handle() const { return handle_; }
 
  private:
   void* handle_;
@@ -42,8 +45,8 @@ class SharedObject {
 
 /// Runs the compiler that `CXX` names, else `c++`, `g++` or `clang++`, without a shell. The result is remembered on
 /// disk by the compiler, the flags and the contents of the source and of each header that it includes, the system's
-/// aside. Each call loads a copy of its own, with fresh static variables. Throws `Error`, with the compiler's messages
-/// if it failed. Safe to call from many threads and processes.
+/// aside. Unless `keep_loaded`, each call loads a copy of its own, with fresh static variables. Throws `Error`, with
+/// the compiler's messages if it failed. Safe to call from many threads and processes.
 std::shared_ptr<SharedObject> build_shared_object(const HostBuild& build);
 
 }  // namespace kiln::runtime

@@ -47,6 +47,8 @@ std::string linker_hash() {
 
 }  // namespace
 
+const char* version() { return KILN_VERSION; }
+
 const fs::path& library_path() {
   static const fs::path& path = *new fs::path([] {
     std::error_code ignored;

@@ -7,6 +7,8 @@
 
 namespace kiln::runtime {
 
+/// Such as "0.1.0".
+const char* version();
 /// The absolute path of libkiln.so.
 const std::filesystem::path& library_path();
 /// A text that differs between any two builds of libkiln.so, and stays the same when one is copied.

@@ -24,12 +24,10 @@ Sizes row_major(const Sizes& extents, DType type) {
   return strides;
 }
 
-// The axis along which elements are adjacent, or -1. One that really steps comes first.
+// The last axis along which elements are adjacent, or -1.
 int adjacent_axis(const TensorView& view) {
-  for (const bool steps : {true, false}) {
-    for (int axis = view.rank() - 1; axis >= 0; --axis) {
-      if (view.stride(axis) == 1 && (view.extent(axis) > 1) == steps) return axis;
-    }
+  for (int axis = view.rank() - 1; axis >= 0; --axis) {
+    if (view.stride(axis) == 1) return axis;
   }
   for (int axis = view.rank() - 1; axis >= 0; --axis) {
     if (view.extent(axis) <= 1) return axis;

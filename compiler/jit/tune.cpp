@@ -1,0 +1,275 @@
+// The autotuner's three stages: compile, check, time.
+#include <fmt/format.h>
+#include <kiln/tune.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "compiler/jit/dispatcher.h"
+#include "runtime/cuda/timer.h"
+
+namespace kiln {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+using Outcome = Trial::Outcome;
+using Stage = TuneProgress::Stage;
+
+double default_tolerance(DType type) {
+  switch (bit_width(type)) {
+    case 64: return 1e-9;
+    case 32: return 2e-3;
+    case 16: return 2e-2;
+    case 8: return 0.25;
+    default: return 0.5;
+  }
+}
+
+// NaNs agree with each other, so elements that no candidate writes do not count.
+bool agree(DType type, const Bytes& one, const Bytes& other, double tolerance) {
+  if (one == other) return true;
+  if (!is_float(type)) return false;
+  double largest = 0, difference = 0;
+  constexpr std::size_t chunk = 1 << 16;
+  for (std::size_t at = 0; at < one.size(); at += chunk) {
+    const auto count = static_cast<std::int64_t>(std::min(chunk, one.size() - at) * 8 / bit_width(type));
+    const auto values = [&](const Bytes& bytes) {
+      return Device::reference().read_values(TensorView(bytes.data() + at, type, {count}, Memory::host));
+    };
+    const std::vector<double> xs = values(one), ys = values(other);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const double x = xs[i], y = ys[i];
+      if (std::isfinite(x) && std::isfinite(y)) {
+        largest = std::max(largest, std::abs(x));
+        difference = std::max(difference, std::abs(x - y));
+      } else if (x != y && !(std::isnan(x) && std::isnan(y))) {
+        return false;
+      }
+    }
+  }
+  return difference <= largest * (tolerance < 0 ? default_tolerance(type) : tolerance);
+}
+
+// The tensors that a kernel writes, and what they held at first.
+class Outputs {
+ public:
+  Outputs(const Device& device, const runtime::Signature& signature, Args arguments) : device_(device) {
+    const Arg* given = arguments.data();
+    for (const runtime::Argument& argument : signature.arguments) {
+      if (runtime::is_workspace(argument)) continue;
+      const TensorView& view = (given++)->view();
+      if (runtime::is_written(argument))
+        tensors_.push_back({view, argument.kind == runtime::Argument::Kind::output, device.read(view)});
+    }
+  }
+
+  /// Poison keeps one candidate from passing on another's result.
+  void reset(bool poison) const {
+    for (const auto& [view, only_written, initial] : tensors_) {
+      device_.write(view, poison && only_written ? Bytes(initial.size(), std::byte{0xFF}) : initial);
+    }
+  }
+
+  std::vector<Bytes> read() const {
+    std::vector<Bytes> results;
+    results.reserve(tensors_.size());
+    for (const Written& tensor : tensors_) results.push_back(device_.read(tensor.view));
+    return results;
+  }
+
+  bool match(const std::vector<Bytes>& one, const std::vector<Bytes>& other, double tolerance) const {
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      if (!agree(tensors_[i].view.dtype(), one[i], other[i], tolerance)) return false;
+    }
+    return true;
+  }
+
+ private:
+  struct Written {
+    TensorView view;
+    bool only_written;
+    Bytes initial;
+  };
+
+  Device device_;
+  std::vector<Written> tensors_;
+};
+
+class Tuner {
+ public:
+  Tuner(const Device& device, const std::vector<Params>& candidates, Args arguments, const TuneOptions& options)
+      : device_(device), arguments_(arguments), options_(options), functions_(candidates.size()) {
+    for (const Params& candidate : candidates) trials_.push_back({candidate});
+  }
+
+  TuneResult run(const std::function<Kernel(const Params&)>& make) {
+    compile_all(make);
+    const Outputs outputs(device_, function(survivors().front()).dispatcher().signature(), arguments_);
+    try {
+      check_all(outputs);
+      time_all(outputs);
+    } catch (...) {
+      outputs.reset(false);
+      throw;
+    }
+    const std::size_t best = std::ranges::min(survivors(), {}, [&](std::size_t i) { return trials_[i].microseconds; });
+    outputs.reset(false);
+    function(best).launch(arguments_);
+    device_.synchronize();
+    return {{options_.kernel.empty() ? function(best).name() : options_.kernel,
+             options_.shape.empty() ? shape_key(arguments_) : options_.shape, device_.name(), device_.arch(),
+             trials_[best].params, trials_[best].microseconds},
+            trials_};
+  }
+
+ private:
+  const Function& function(std::size_t index) const { return *functions_[index]; }
+
+  // Throws if there are none.
+  std::vector<std::size_t> survivors() const {
+    std::vector<std::size_t> alive;
+    for (std::size_t i = 0; i < trials_.size(); ++i) {
+      if (trials_[i].outcome == Outcome::pending || trials_[i].outcome == Outcome::timed) alive.push_back(i);
+    }
+    if (!alive.empty()) return alive;
+    throw Error({}, fmt::format("none of the {} candidates works on the {}", trials_.size(), device_.description()), {},
+                {"the first failed with: " + trials_.front().reason});
+  }
+
+  void drop(std::size_t index, Outcome outcome, const std::string& reason) {
+    trials_[index].outcome = outcome;
+    trials_[index].reason = reason;
+  }
+
+  void report(Stage stage, int done, std::size_t total, std::size_t index) const {
+    if (options_.progress) options_.progress({stage, done, static_cast<int>(total), trials_[index]});
+  }
+
+  void compile_one(const std::function<Kernel(const Params&)>& make, std::size_t index) {
+    try {
+      const Params params = trials_[index].params;
+      functions_[index] = std::make_unique<Function>(device_.compile(make(params), options_.compile));
+      params.check_all_read();
+      function(index).prepare(arguments_);
+    } catch (const Error& error) {
+      drop(index, Outcome::refused, error.what());
+    }
+  }
+
+  void compile_all(const std::function<Kernel(const Params&)>& make) {
+    const jit::Visit visit(device_.backend());
+    std::atomic<std::size_t> next = 0;
+    std::mutex mutex;
+    std::exception_ptr failure;
+    int done = 0;
+    const auto work = [&] {
+      try {
+        if (visit.context() != nullptr) runtime::cuda::driver().set_context(visit.context()->handle());
+        for (std::size_t index = next++; index < trials_.size(); index = next++) {
+          compile_one(make, index);
+          const std::scoped_lock lock(mutex);
+          report(Stage::compiling, ++done, trials_.size(), index);
+        }
+      } catch (...) {
+        const std::scoped_lock lock(mutex);
+        failure = std::current_exception();
+        next = trials_.size();
+      }
+    };
+    const std::size_t jobs = options_.jobs > 0 ? options_.jobs : std::thread::hardware_concurrency();
+    {
+      std::vector<std::jthread> threads;
+      while (threads.size() + 1 < std::min(jobs, trials_.size())) threads.emplace_back(work);
+      work();
+    }
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  // Launches a candidate once, and says what is wrong as far as the device and the caller can tell.
+  std::string try_once(std::size_t index, const Outputs& outputs) const {
+    outputs.reset(true);
+    try {
+      function(index).launch(arguments_);
+      device_.synchronize();
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return options_.check ? options_.check() : "";
+  }
+
+  void check_all(const Outputs& outputs) {
+    struct Group {
+      std::vector<Bytes> results;
+      std::vector<std::size_t> members;
+    };
+    std::vector<Group> groups;
+    const std::vector<std::size_t> alive = survivors();
+    int done = 0;
+    for (const std::size_t index : alive) {
+      if (const std::string fault = try_once(index, outputs); !fault.empty()) {
+        drop(index, Outcome::wrong, fault);
+      } else if (!options_.check) {
+        std::vector<Bytes> results = outputs.read();
+        const auto found = std::ranges::find_if(
+            groups, [&](const Group& group) { return outputs.match(group.results, results, options_.tolerance); });
+        (found != groups.end() ? *found : groups.emplace_back(Group{std::move(results), {}})).members.push_back(index);
+      }
+      report(Stage::checking, ++done, alive.size(), index);
+    }
+    const auto largest = std::ranges::max_element(groups, {}, [](const Group& group) { return group.members.size(); });
+    for (const Group& group : groups) {
+      if (&group == &*largest) continue;
+      for (const std::size_t index : group.members) {
+        drop(index, Outcome::wrong,
+             fmt::format("its result differs from that of {} of the candidates", largest->members.size()));
+      }
+    }
+  }
+
+  double time_one(std::size_t index) const {
+    const jit::Visit visit(device_.backend());
+    if (visit.context() != nullptr) {
+      return runtime::cuda::time_on_gpu([&](Stream stream) { function(index).launch(arguments_, {.stream = stream}); });
+    }
+    const auto start = std::chrono::steady_clock::now();
+    function(index).launch(arguments_);
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  void time_all(const Outputs& outputs) {
+    const std::vector<std::size_t> alive = survivors();
+    int done = 0;
+    for (const std::size_t index : alive) {
+      outputs.reset(false);
+      trials_[index].microseconds = time_one(index);
+      trials_[index].outcome = Outcome::timed;
+      report(Stage::timing, ++done, alive.size(), index);
+    }
+  }
+
+  Device device_;
+  Args arguments_;
+  const TuneOptions& options_;
+  std::vector<Trial> trials_;
+  std::vector<std::unique_ptr<Function>> functions_;
+};
+
+}  // namespace
+
+TuneResult tune(const Device& device, const std::function<Kernel(const Params&)>& make,
+                const std::vector<Params>& candidates, Args arguments, const TuneOptions& options) {
+  if (candidates.empty()) throw Error({}, "there are no candidates to tune");
+  const std::filesystem::path file = options.records.empty() ? default_tuning_file() : options.records;
+  if (options.store) read_tuning_records(file);  // a damaged file is refused before the work, not after it
+  device.synchronize();
+  TuneResult result = Tuner(device, candidates, arguments, options).run(make);
+  if (options.store) store_tuning_record(file, result.best);
+  return result;
+}
+
+}  // namespace kiln

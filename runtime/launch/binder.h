@@ -1,0 +1,79 @@
+// Checks one call's arguments against a signature, without allocating.
+#pragma once
+
+#include <kiln/view.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/launch/call.h"
+#include "runtime/launch/tape.h"
+#include "runtime/support/small_buffer.h"
+
+namespace kiln::runtime {
+
+/// Where a call runs.
+struct Site {
+  Memory memory = Memory::host;
+  int gpu_index = -1;
+  int sm_count = 0;
+};
+
+/// One call, as the slots of a `Tape`. A workspace's address is its offset until `Binder::place_workspaces`.
+struct Frame {
+  SmallBuffer<std::int64_t, 512> slots;
+  /// The zeroed workspaces come first.
+  std::int64_t workspace_bytes = 0, zeroed_bytes = 0;
+  bool empty_grid = false;
+};
+
+class Binder {
+ public:
+  /// What the checks need of one argument.
+  struct Entry {
+    int index, slot, rank, bits;
+    std::vector<int> extents;  // the slots of those declared
+  };
+
+  /// Throws `Error` for a signature whose dims cannot be found.
+  explicit Binder(Signature signature);
+
+  /// Checks count, type, place, rank, shape and overlap. Throws an `Error` that names the argument.
+  void bind(Args arguments, const Site& site, Frame& frame) const;
+  /// Throws `Error` if the caller's workspace is too small, misaligned or part of an argument.
+  void check_workspace(const LaunchOptions& options, const Frame& frame) const;
+  void place_workspaces(std::uint64_t base, Frame& frame) const;
+  Call call_of(const Frame& frame) const;
+
+  const Signature& signature() const { return signature_; }
+  const Tape& tape() const { return tape_; }
+  /// The arguments that the caller passes.
+  const std::vector<Entry>& passed() const { return passed_; }
+  /// The zeroed ones first.
+  const std::vector<Entry>& workspaces() const { return workspaces_; }
+  /// Whatever lies in the device's memory, workspaces included.
+  const std::vector<Entry>& tensors() const { return tensors_; }
+  /// The places in `passed()` of a written argument and of another tensor.
+  const std::vector<std::pair<int, int>>& disjoint_pairs() const { return disjoint_; }
+  const std::vector<int>& grid() const { return grid_; }
+
+  /// Throws an `Error` that reads "argument 'A' of matmul `what`".
+  [[noreturn]] void refuse(int index, const std::string& what, const std::string& help = {},
+                           const std::vector<std::string>& notes = {}) const;
+
+ private:
+  void load_scalar(const Entry& entry, const Arg& given, std::int64_t* slots) const;
+  void load_tensor(const Entry& entry, const Arg& given, const Site& site, std::int64_t* slots) const;
+  void check_shapes(Args arguments, const std::int64_t* slots) const;
+  [[noreturn]] void refuse_shape(const Entry& entry, int axis, const TensorView& view, const std::int64_t* slots) const;
+  void lay_out_workspaces(Frame& frame) const;
+
+  Signature signature_;
+  Tape tape_;
+  std::vector<Entry> passed_, workspaces_, tensors_;
+  std::vector<std::pair<int, int>> disjoint_;
+  std::vector<int> grid_;
+};
+
+}  // namespace kiln::runtime
