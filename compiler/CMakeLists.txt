@@ -5,6 +5,6 @@ target_link_libraries(kiln_compiler PUBLIC kiln_dialects)
 target_precompile_headers(kiln_compiler REUSE_FROM kiln_dialects)
 
 # Code that does not.
-kiln_sources(sources jit operators prelude targets testkit)
+kiln_sources(sources inspect jit operators prelude targets testkit)
 add_library(kiln_compiler_plain OBJECT ${sources})
 target_link_libraries(kiln_compiler_plain PUBLIC kiln_runtime)
