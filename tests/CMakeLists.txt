@@ -2,7 +2,6 @@
 # `foreign` those that load Kiln into a program of another build, which a sanitized library cannot join.
 find_package(GTest REQUIRED)
 include(GoogleTest)
-find_program(KILN_PYTHON python3 REQUIRED HINTS ${PROJECT_SOURCE_DIR}/.deps/venv/bin)
 find_program(KILN_LIT NAMES lit llvm-lit lit.py REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR})
 
 # Tests take longer to optimise than to run.
@@ -29,11 +28,13 @@ foreach(suite IN LISTS suites)
   endforeach()
 endforeach()
 
+target_link_libraries(kilnc_tests PRIVATE kilnc_npy)
+
 # kiln_script_test(NAME LABELS COMMAND...). Exit status 77 means skipped.
 function(kiln_script_test name labels)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set(environment ${own_cache} KILN_BUILD_DIR=${PROJECT_BINARY_DIR} KILN_LIBRARY=$<TARGET_FILE:kiln>
-                  PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python)
+                  KILN_NVRTC_DIR=${KILN_NVRTC_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python)
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77
                        TIMEOUT ${timeout})
 endfunction()

@@ -1,0 +1,72 @@
+# kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] [NAME <function>]
+#                  [DEFINES <name>=<value>...] [OPERANDS <name>:<facts>...] [PRECISE] [LINE_INFO])
+#
+# Compiles kernels ahead of time into <target>, which is made a static library unless it exists. Each kernel becomes a
+# C function, declared in a header of the same name. Neither needs Kiln at run time.
+#
+# KERNELS defaults to the stem of SOURCE. NAME renames a single kernel's function, so that one kernel can be added
+# several times with different DEFINES.
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.21...3.25)
+
+function(kiln_add_kernels target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PRECISE;LINE_INFO" "SOURCE;NAME" "ARCHS;KERNELS;DEFINES;OPERANDS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCE OR NOT arg_ARCHS)
+    message(FATAL_ERROR "usage: kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] "
+                        "[NAME <function>] [DEFINES <name>=<value>...] [OPERANDS ...] [PRECISE] [LINE_INFO])")
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_SOURCE OUTPUT_VARIABLE source)
+  if(NOT arg_KERNELS)
+    cmake_path(GET source STEM arg_KERNELS)
+  endif()
+  if(arg_NAME AND arg_KERNELS MATCHES ";")
+    message(FATAL_ERROR "kiln_add_kernels: NAME renames one kernel, but KERNELS is ${arg_KERNELS}")
+  endif()
+
+  list(JOIN arg_ARCHS "," archs)
+  list(TRANSFORM arg_DEFINES PREPEND -D)
+  list(TRANSFORM arg_OPERANDS PREPEND --operand=)
+  set(options --emit lib --arch ${archs} ${arg_DEFINES} ${arg_OPERANDS})
+  if(arg_PRECISE)
+    list(APPEND options --precise)
+  endif()
+  if(arg_LINE_INFO)
+    list(APPEND options --line-info)
+  endif()
+
+  # The generated file is both C and C++, so it suits whichever the project has.
+  set(language CXX)
+  if(CMAKE_C_COMPILER_LOADED)
+    set(language C)
+  endif()
+  if(NOT TARGET ${target})
+    add_library(${target} STATIC)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  endif()
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.kernels")
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${CMAKE_DL_LIBS})
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${CMAKE_DL_LIBS})
+
+  foreach(kernel IN LISTS arg_KERNELS)
+    set(name ${kernel})
+    if(arg_NAME)
+      set(name ${arg_NAME})
+    endif()
+    set(stem "${folder}/${name}")
+    # The preprocessor lists the headers that the source includes, so that a change in one rebuilds the kernel.
+    set(track_headers)
+    if(NOT source MATCHES "\\.mlir$")
+      set(track_headers DEPFILE "${stem}.d"
+          COMMAND "${CMAKE_${language}_COMPILER}" -x c++ -std=c++20 -MM -MQ "${stem}.c" -MF "${stem}.d" "${source}"
+                  "-I$<JOIN:$<TARGET_PROPERTY:Kiln::kiln,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+    endif()
+    add_custom_command(OUTPUT "${stem}.c" "${stem}.h"
+                       COMMAND Kiln::kilnc "${source}" --kernel ${kernel} --name ${name} ${options} -o "${folder}"
+                       ${track_headers}
+                       DEPENDS "${source}" Kiln::kilnc "$<TARGET_FILE:Kiln::kiln>"
+                       COMMENT "Compiling kernel ${name} for ${archs}" COMMAND_EXPAND_LISTS VERBATIM)
+    set_source_files_properties("${stem}.c" PROPERTIES LANGUAGE ${language})
+    target_sources(${target} PRIVATE "${stem}.c" "${stem}.h")
+  endforeach()
+endfunction()

@@ -1,0 +1,55 @@
+# Installation and packages. Everything finds the rest by relative paths, so an installed tree may be moved.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(kilnc PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+# NVRTC may lie beside the library or, seen from the wheel, in one of NVIDIA's Python packages.
+set_target_properties(kiln PROPERTIES INSTALL_RPATH
+                      "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
+list(TRANSFORM KILN_PUBLIC_INCLUDES APPEND /kiln OUTPUT_VARIABLE header_folders)
+
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Kiln)
+install(TARGETS kiln kilnc EXPORT KilnTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${header_folders} TYPE INCLUDE)
+install(EXPORT KilnTargets NAMESPACE Kiln:: DESTINATION ${config_folder})
+write_basic_package_version_file(KilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/KilnConfig.cmake cmake/KilnKernels.cmake ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake
+        DESTINATION ${config_folder})
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/kiln)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+# The wheel is a component that only its own target installs: the module, with the library and headers inside it.
+set(wheel_only COMPONENT wheel EXCLUDE_FROM_ALL)
+foreach(name METADATA WHEEL)
+  configure_file(cmake/wheel/${name}.in wheel/${name} @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/wheel/${name} DESTINATION kiln-${PROJECT_VERSION}.dist-info ${wheel_only})
+endforeach()
+install(DIRECTORY tools/python/kiln DESTINATION . ${wheel_only} PATTERN __pycache__ EXCLUDE)
+install(TARGETS kiln LIBRARY DESTINATION kiln/lib ${wheel_only})
+install(DIRECTORY ${header_folders} DESTINATION kiln/include ${wheel_only})
+
+set(CPACK_PACKAGE_NAME kiln)
+set(CPACK_PACKAGE_VENDOR "The Kiln project")
+set(CPACK_PACKAGE_CONTACT "The Kiln project")
+set(CPACK_PACKAGE_DESCRIPTION "The library, its headers, the kilnc compiler and CMake support.")
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_PACKAGE_FILE_NAME kiln-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ (>= 4:12) | clang")
+include(CPack)
+
+set(stage ${PROJECT_BINARY_DIR}/wheel/stage)
+add_custom_target(packages
+  COMMAND ${CMAKE_CPACK_COMMAND}
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${stage} ${CPACK_PACKAGE_DIRECTORY}/_CPack_Packages
+  COMMAND ${CMAKE_COMMAND} --install . --component wheel --prefix ${stage} --strip
+  COMMAND ${KILN_PYTHON} -m wheel pack ${stage} --dest-dir ${CPACK_PACKAGE_DIRECTORY}
+  DEPENDS kiln kilnc VERBATIM)

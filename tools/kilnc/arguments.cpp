@@ -1,0 +1,164 @@
+// Binds names to files and numbers, works out the dims, and makes the arrays.
+#include "tools/kilnc/arguments.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/launch/tape.h"
+#include "runtime/support/suggest.h"
+#include "tools/kilnc/files.h"
+#include "tools/kilnc/numbers.h"
+#include "tools/kilnc/request.h"
+#include "tools/kilnc/shapes.h"
+
+namespace kiln::kilnc {
+namespace {
+
+using runtime::Argument;
+using runtime::Signature;
+using Bindings = std::map<std::string, std::string>;
+using enum Argument::Kind;
+
+void check_names(const Signature& signature, const Bindings& bindings, Arguments::Outputs outputs) {
+  std::vector<std::string> known, missing;
+  for (const Argument& argument : signature.arguments) {
+    if (is_workspace(argument)) continue;
+    known.push_back(argument.name);
+    if (!bindings.contains(argument.name) && (argument.kind != output || outputs == Arguments::Outputs::saved)) {
+      missing.push_back(argument.name + (argument.kind == scalar ? "=NUMBER" : "=FILE.npy"));
+    }
+  }
+  for (const runtime::Dim& dim : signature.dims) known.push_back(dim.name);
+  for (const auto& [name, value] : bindings) {
+    if (std::ranges::count(known, name)) continue;
+    throw UsageError(
+        fmt::format("{} has no argument or dim '{}'\n  help: {}", signature.name, name, suggest(name, known)));
+  }
+  if (!missing.empty()) throw UsageError(fmt::format("{} also needs {}", signature.name, fmt::join(missing, " ")));
+}
+
+void check_destinations(const Signature& signature, const Bindings& bindings) {
+  std::set<std::filesystem::path> taken;
+  for (const Argument& argument : signature.arguments) {
+    if (!is_written(argument)) continue;
+    const std::filesystem::path path = bindings.at(argument.name);
+    check_writable(path);
+    if (std::filesystem::is_other(path)) continue;
+    if (!taken.insert(weakly_canonical(absolute(path))).second) {
+      throw UsageError(fmt::format("{} would be written to {}, as another result is", argument.name, path.string()));
+    }
+  }
+}
+
+Arg parse_scalar(const Argument& argument, const std::string& text) {
+  if (argument.type == boolean && (text == "true" || text == "false")) return text == "true";
+  if (!is_float(argument.type)) {
+    if (const auto integer = parse_number<std::int64_t>(text)) return *integer;
+    if (const auto integer = parse_number<std::uint64_t>(text)) return *integer;
+  }
+  if (const auto real = parse_number<double>(text)) return *real;
+  throw UsageError(fmt::format("{} is a scalar of type {}, but '{}' is not a number", argument.name,
+                               dtype_name(argument.type), text));
+}
+
+NpyArray load(const Argument& argument, const std::string& path) {
+  NpyArray array = parse_npy(read_file(path), path);
+  const NpyType wanted = NpyType::of(argument.type);
+  // Libraries that add bf16 and fp8 to NumPy save them as plain bytes.
+  const bool as_bits = wanted.kind == 'u' && (is_float(argument.type) || bit_width(argument.type) == 4);
+  const bool plain_bytes = as_bits && bit_width(argument.type) > 4 && array.type == NpyType{'V', wanted.bytes};
+  if (array.type != wanted && !plain_bytes) {
+    throw Error(
+        argument.where,
+        fmt::format("{} is {}, but {} holds {}", argument.name, dtype_name(argument.type), path, array.type.name()),
+        as_bits ? fmt::format("NumPy lacks {}, so save its bits as {}", dtype_name(argument.type), wanted.name())
+                : fmt::format("save it after .astype(numpy.{})", wanted.name()));
+  }
+  if (array.shape.size() != argument.extents.size()) {
+    throw Error(argument.where, fmt::format("{} has rank {}, but {} has shape ({})", argument.name,
+                                            argument.extents.size(), path, fmt::join(array.shape, ", ")));
+  }
+  return array;
+}
+
+std::map<int, std::int64_t> given_dims(const Signature& signature, const Bindings& bindings) {
+  std::map<int, std::int64_t> dims;
+  for (int index = 0; index < std::ssize(signature.dims); ++index) {
+    const std::string& name = signature.dims[index].name;
+    if (!bindings.contains(name) || std::ranges::count(signature.arguments, name, &Argument::name)) continue;
+    dims[index] = parse_number<std::int64_t>(bindings.at(name)).value_or(-1);
+    if (dims[index] < 0) throw UsageError(fmt::format("{} is a dim, but '{}' is not a size", name, bindings.at(name)));
+  }
+  return dims;
+}
+
+std::vector<std::int64_t> stored_shape(const TensorView& view) {
+  std::vector<std::int64_t> shape(view.extents().begin(), view.extents().end());
+  if (bit_width(view.dtype()) == 4 && !shape.empty()) shape.back() -= shape.back() / 2;
+  return shape;
+}
+
+/// Fills `array` with NaN where its type has one, else with a pattern that no sound result is likely to be.
+void poison(const Array& array) {
+  std::size_t bytes = NpyType::of(array.dtype()).bytes;
+  for (const std::int64_t extent : stored_shape(array)) bytes *= extent;
+  const auto pattern = static_cast<std::byte>(is_float(array.dtype()) ? 0xff : array.dtype() == boolean ? 1 : 0xa5);
+  array.device().write(array, std::vector<std::byte>(bytes, pattern));
+}
+
+}  // namespace
+
+Arguments::Arguments(const Signature& signature, const Bindings& bindings, const Device& device, Outputs outputs) {
+  check_names(signature, bindings, outputs);
+  if (outputs == Outputs::saved) check_destinations(signature, bindings);
+
+  Clues clues{.dims = given_dims(signature, bindings), .sm_count = device.sm_count()};
+  std::map<int, std::string> contents;
+  for (int index = 0; index < std::ssize(signature.arguments); ++index) {
+    const Argument& argument = signature.arguments[index];
+    if (argument.kind == scalar) {
+      clues.scalars[index] = parse_scalar(argument, bindings.at(argument.name)).integer();
+    } else if (argument.kind != output && !is_workspace(argument)) {
+      NpyArray array = load(argument, bindings.at(argument.name));
+      clues.file_shapes[index] = array.shape;
+      contents[index] = std::move(array.data);
+    }
+  }
+  const std::vector<Sizes> extents = find_extents(signature, clues);
+
+  for (int index = 0; index < std::ssize(signature.arguments); ++index) {
+    const Argument& argument = signature.arguments[index];
+    const auto file = contents.extract(index);
+    if (argument.kind == scalar) {
+      list_.push_back(parse_scalar(argument, bindings.at(argument.name)));
+    } else if (argument.kind == table) {
+      const std::string& bytes = tables_.emplace_back(std::move(file.mapped()));
+      list_.emplace_back(TensorView(bytes.data(), argument.type, extents[index], Memory::host));
+    } else if (!is_workspace(argument)) {
+      const Array& array = arrays_.emplace_back(device.array(argument.type, extents[index]));
+      if (file) {
+        device.write(array, std::as_bytes(std::span(file.mapped())));
+      } else {
+        poison(array);
+      }
+      if (is_written(argument) && outputs == Outputs::saved) results_.emplace_back(bindings.at(argument.name), array);
+      list_.emplace_back(array);
+      facts_.push_back(OperandFacts::of(argument.name, array));
+    }
+  }
+}
+
+void Arguments::save() const {
+  Files files;
+  for (const auto& [path, array] : results_) {
+    const std::vector<std::byte> bytes = array.device().read(array);
+    const std::string_view data(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    files.emplace_back(path, format_npy({NpyType::of(array.dtype()), stored_shape(array), std::string(data)}));
+  }
+  write_files(files);
+}
+
+}  // namespace kiln::kilnc

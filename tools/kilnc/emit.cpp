@@ -1,0 +1,36 @@
+// `--emit`: a kernel as source, binary, report or library.
+#include "compiler/inspect/inspect.h"
+#include "compiler/jit/library.h"
+#include "tools/kilnc/files.h"
+#include "tools/kilnc/request.h"
+
+namespace kiln::kilnc {
+namespace {
+
+std::string render(const Request& request, const Kernel& kernel, const std::string& arch) {
+  if (request.emit == "mlir") return kernel.mlir();
+  const Compiled compiled = compile(kernel, arch, request.compile);
+  if (request.emit == "ptx") return compiled.ptx();
+  if (request.emit == "cubin") return compiled.cubin();
+  if (request.emit == "report") return compiled.report();
+  if (request.emit == "html") return inspect::html_report(inspect::Subject::of(compiled));
+  return compiled.source();
+}
+
+}  // namespace
+
+void emit(const Request& request, const Kernel& kernel) {
+  // The default does not depend on this machine's GPU, so that one command gives one output.
+  const std::vector<std::string> archs = request.archs.empty() ? std::vector<std::string>{"sm_90a"} : request.archs;
+  if (request.emit == "lib") {
+    const auto [name, header, source] = jit::build_library(kernel, {request.library_name, archs, request.compile});
+    std::filesystem::create_directories(request.output);
+    write_files({{request.output / (name + ".h"), header}, {request.output / (name + ".c"), source}});
+  } else if (request.output.empty()) {
+    write_standard_output(render(request, kernel, archs.front()));
+  } else {
+    write_files({{request.output, render(request, kernel, archs.front())}});
+  }
+}
+
+}  // namespace kiln::kilnc

@@ -1,0 +1,55 @@
+// What the command line asks for, and the commands that do it.
+#pragma once
+
+#include <kiln/device.h>
+#include <kiln/kernel.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace kiln::kilnc {
+
+/// A wrong command line: exit status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Request {
+  enum class Command : std::uint8_t { emit, list, run, tune };
+
+  Command command = Command::emit;
+  std::filesystem::path file;
+  std::string kernel;  // empty: the file's only one
+  Params params;
+  std::vector<std::string> archs;  // several only for a library; empty: the default
+  CompileOptions compile;
+
+  std::string emit;              // empty: nothing, which only `run` allows
+  std::filesystem::path output;  // empty: standard output
+  std::string library_name;
+
+  std::string device = "best";
+  DeviceOptions device_options;
+  std::map<std::string, std::string> bindings;  // NAME=FILE.npy and NAME=NUMBER
+
+  std::vector<std::pair<std::string, std::vector<std::string>>> choices;  // the values to try for each parameter
+  std::filesystem::path records;
+  double tolerance = -1;  // below 0: the tuner's default
+};
+
+/// Nothing, if it has printed the help or the version. Throws `UsageError`.
+std::optional<Request> parse_command_line(std::vector<std::string> words);
+
+/// Writes `kernel` in the form that `request.emit` names.
+void emit(const Request& request, const Kernel& kernel);
+/// The device that the request names. If it left the choice open, this says which it is.
+Device choose_device(const Request& request);
+void run(const Request& request, const Kernel& kernel);
+void tune(const Request& request);
+
+}  // namespace kiln::kilnc
