@@ -9,7 +9,7 @@
 namespace kiln::jit {
 
 struct LibraryOptions {
-  /// The C function, and the stem of both files. By default it is the kernel's name.
+  /// The stem of both files and of the C functions, such as NAME_launch. By default it is the kernel's name.
   std::string name;
   std::vector<std::string> archs;
   /// Each target gets a fast variant for `compile.operands`, and others for any strides and alignment.

@@ -3,15 +3,13 @@
 #include <kiln/tune.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cmath>
-#include <exception>
 #include <mutex>
-#include <thread>
 
 #include "compiler/jit/dispatcher.h"
 #include "runtime/cuda/timer.h"
+#include "runtime/support/parallel.h"
 
 namespace kiln {
 namespace {
@@ -163,31 +161,14 @@ class Tuner {
 
   void compile_all(const std::function<Kernel(const Params&)>& make) {
     const jit::Visit visit(device_.backend());
-    std::atomic<std::size_t> next = 0;
     std::mutex mutex;
-    std::exception_ptr failure;
     int done = 0;
-    const auto work = [&] {
-      try {
-        if (visit.context() != nullptr) runtime::cuda::driver().set_context(visit.context()->handle());
-        for (std::size_t index = next++; index < trials_.size(); index = next++) {
-          compile_one(make, index);
-          const std::scoped_lock lock(mutex);
-          report(Stage::compiling, ++done, trials_.size(), index);
-        }
-      } catch (...) {
-        const std::scoped_lock lock(mutex);
-        failure = std::current_exception();
-        next = trials_.size();
-      }
-    };
-    const std::size_t jobs = options_.jobs > 0 ? options_.jobs : std::thread::hardware_concurrency();
-    {
-      std::vector<std::jthread> threads;
-      while (threads.size() + 1 < std::min(jobs, trials_.size())) threads.emplace_back(work);
-      work();
-    }
-    if (failure) std::rethrow_exception(failure);
+    runtime::for_each_in_parallel(trials_.size(), options_.jobs, [&](std::size_t index) {
+      if (visit.context() != nullptr) runtime::cuda::driver().set_context(visit.context()->handle());
+      compile_one(make, index);
+      const std::scoped_lock lock(mutex);
+      report(Stage::compiling, ++done, trials_.size(), index);
+    });
   }
 
   // Launches a candidate once, and says what is wrong as far as the device and the caller can tell.

@@ -33,13 +33,14 @@ std::string value_text(std::int64_t value) {
 }  // namespace
 
 Binder::Binder(Signature signature) : signature_(std::move(signature)), tape_(signature_) {
+  int zeroed = 0;
   for (int index = 0; index < static_cast<int>(signature_.arguments.size()); ++index) {
     const Argument& argument = signature_.arguments[index];
     const Entry entry = {index, tape_.argument(index), rank_of(argument), bit_width(argument.type),
                          tape_.add(argument.extents)};
     if (is_tensor(argument)) tensors_.push_back(entry);
     std::vector<Entry>& list = is_workspace(argument) ? workspaces_ : passed_;
-    list.insert(argument.kind == Kind::zeroed_workspace ? list.begin() : list.end(), entry);
+    list.insert(argument.kind == Kind::zeroed_workspace ? list.begin() + zeroed++ : list.end(), entry);
   }
   for (int second = 0; second < static_cast<int>(passed_.size()); ++second) {
     for (int first = 0; first < second; ++first) {

@@ -48,15 +48,8 @@ class Binder {
 
   const Signature& signature() const { return signature_; }
   const Tape& tape() const { return tape_; }
-  /// The arguments that the caller passes.
-  const std::vector<Entry>& passed() const { return passed_; }
-  /// The zeroed ones first.
-  const std::vector<Entry>& workspaces() const { return workspaces_; }
   /// Whatever lies in the device's memory, workspaces included.
   const std::vector<Entry>& tensors() const { return tensors_; }
-  /// The places in `passed()` of a written argument and of another tensor.
-  const std::vector<std::pair<int, int>>& disjoint_pairs() const { return disjoint_; }
-  const std::vector<int>& grid() const { return grid_; }
 
   /// Throws an `Error` that reads "argument 'A' of matmul `what`".
   [[noreturn]] void refuse(int index, const std::string& what, const std::string& help = {},
@@ -71,8 +64,9 @@ class Binder {
 
   Signature signature_;
   Tape tape_;
-  std::vector<Entry> passed_, workspaces_, tensors_;
-  std::vector<std::pair<int, int>> disjoint_;
+  std::vector<Entry> passed_, tensors_;
+  std::vector<Entry> workspaces_;              // the zeroed ones first
+  std::vector<std::pair<int, int>> disjoint_;  // the places in `passed_` of a written tensor and of another
   std::vector<int> grid_;
 };
 

@@ -35,11 +35,6 @@ struct Parameters {
 
 class Plan {
  public:
-  /// The slots of a tensor map's expressions.
-  struct MapSlots {
-    std::vector<int> extents, strides;
-  };
-
   /// Both must outlive the plan.
   Plan(const Binder& binder, const Program& program);
 
@@ -52,21 +47,20 @@ class Plan {
 
   const Binder& binder() const { return binder_; }
   const Program& program() const { return program_; }
-  /// It continues the binder's.
-  const Tape& tape() const { return tape_; }
-  int blocks_slot() const { return blocks_; }
-  /// For each parameter but a tensor map, the slot that holds it, or its address if it is a table.
-  const std::vector<int>& parameter_slots() const { return parameters_; }
-  const std::vector<MapSlots>& map_slots() const { return maps_; }
 
  private:
+  /// The slots of a tensor map's expressions.
+  struct MapSlots {
+    std::vector<int> extents, strides;
+  };
+
   PlainTensorMap plain_map(int index, const Frame& frame, MapEncoder& encoder) const;
 
   const Binder& binder_;
   const Program& program_;
-  Tape tape_;
+  Tape tape_;  // which continues the binder's
   int blocks_;
-  std::vector<int> parameters_;
+  std::vector<int> parameters_;  // the slot that holds each, or the address of a table
   std::vector<MapSlots> maps_;
   std::size_t storage_ = 0;
 };

@@ -1,0 +1,151 @@
+// Writes an ahead-of-time library's header.
+#include "runtime/aot/interface.h"
+
+#include <fmt/format.h>
+
+#include <set>
+#include <string_view>
+
+#include "runtime/launch/tape.h"
+
+namespace kiln::runtime::aot {
+namespace {
+
+using Kind = Argument::Kind;
+
+// The keywords of C and C++, and macros that a caller is likely to have.
+constexpr std::string_view taken =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield"
+    " compl complex concept const const_cast consteval constexpr constinit continue decltype default delete do double"
+    " dynamic_cast else enum errno explicit export extern false float for friend goto if inline int linux long mutable"
+    " namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast"
+    " requires restrict return short signed sizeof static static_assert static_cast struct switch template this"
+    " thread_local throw true try typedef typeid typename typeof union unix unsigned using virtual void volatile while"
+    " xor xor_eq EOF I INFINITY NAN NULL bytes stream workspace workspace_bytes ";
+
+// The C name of each dim, argument and array of strides.
+struct Names {
+  std::vector<std::string> dims, arguments, strides;
+
+  Names(const Signature& signature, bool authors) {
+    std::set<std::string> used;
+    const auto add = [&](std::vector<std::string>& list, std::string name, const char* plain) {
+      if (name.starts_with('_')) name = plain + name;
+      while (taken.find(" " + name + " ") != std::string_view::npos || name.ends_with("_t") ||
+             !used.insert(name).second)
+        name += "_";
+      list.push_back(authors ? name : plain + std::to_string(list.size()));
+    };
+    for (const Dim& dim : signature.dims) add(dims, dim.name, "dim");
+    for (const Argument& argument : signature.arguments) add(arguments, argument.name, "arg");
+    for (const Argument& argument : signature.arguments) add(strides, argument.name + "_strides", "strides");
+  }
+};
+
+std::string scalar_type(DType type) {
+  if (type == f64) return "double";
+  if (type == f32) return "float";
+  if (type == boolean) return "int";
+  return fmt::format("{}int{}_t", is_signed_integer(type) ? "" : "u", bit_width(type) < 8 ? 8 : bit_width(type));
+}
+
+std::string declaration(const Argument& argument, const std::string& name, const std::string& strides) {
+  switch (argument.kind) {
+    case Kind::scalar: return fmt::format("{} {}", scalar_type(argument.type), name);
+    case Kind::table: return "const void* " + name;
+    default: return fmt::format("{}void* {}, const int64_t* {}", is_written(argument) ? "" : "const ", name, strides);
+  }
+}
+
+std::string description(const Argument& argument, const Signature& signature) {
+  const std::string type = type_text(argument, signature);
+  switch (argument.kind) {
+    case Kind::input: return type + " on the GPU, read";
+    case Kind::output: return type + " on the GPU, written";
+    case Kind::inout: return type + " on the GPU, read and written";
+    case Kind::table: return type + " on the host, row-major, copied during the call";
+    default: return is_float(argument.type) && bit_width(argument.type) < 32 ? type + ", as its bits" : type;
+  }
+}
+
+constexpr std::string_view header_form =
+    R"(/* The kernel {kernel}, compiled by Kiln. Build {name}.c as C or C++, and link with the CUDA driver (-lcuda).
+ *
+{contents} */
+#ifndef KILN_LIBRARY_{name}_H
+#define KILN_LIBRARY_{name}_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+struct CUstream_st;
+
+/* Queues the kernel on `stream` (a cudaStream_t or CUstream) in the current CUDA context, or in the first GPU's primary
+ * context if there is none. It never waits, CUDA graphs capture it, and threads may call it at once.
+ *
+{arguments} *
+ * Strides count elements, one for each axis; NULL means row-major. A written tensor must share no element with another.
+ * `workspace` is aligned to 256 bytes, or NULL to take any that is needed from the stream-ordered allocator.
+ *
+ * Returns 0 on success, a positive status for wrong arguments, or a CUresult of the driver negated. */
+{launch};
+
+/* Sets `*bytes` to the size of the workspace for these sizes on the current GPU. Returns a status. */
+{workspace_bytes};
+
+/* A sentence for any status, which names the argument at fault. It is never freed. */
+{error_text};
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)";
+
+}  // namespace
+
+bool shapes_workspace(const Argument& argument) { return argument.kind == Kind::scalar && !is_float(argument.type); }
+
+Prototypes prototypes(const std::string& name, const Signature& signature, bool authors_names) {
+  const Names names(signature, authors_names);
+  std::string dims, scalars, arguments;
+  for (const std::string& dim : names.dims) dims += fmt::format("int64_t {}, ", dim);
+  for (std::size_t index = 0; index < signature.arguments.size(); ++index) {
+    const Argument& argument = signature.arguments[index];
+    if (is_workspace(argument)) continue;
+    const std::string declared = declaration(argument, names.arguments[index], names.strides[index]);
+    arguments += fmt::format("\n    {},", declared);
+    if (shapes_workspace(argument)) scalars += declared + ", ";
+  }
+  const std::string sizes = dims.empty() ? "" : "\n    " + dims.substr(0, dims.size() - 1);
+  return {fmt::format("int {}_launch({}{}\n    void* workspace, size_t workspace_bytes, struct CUstream_st* stream)",
+                      name, sizes, arguments),
+          fmt::format("int {}_workspace_bytes({}{}size_t* bytes)", name, dims, scalars),
+          fmt::format("const char* {}_error_text(int status)", name)};
+}
+
+std::string header_text(const std::string& name, const Signature& signature, const std::vector<std::string>& contents) {
+  const Names names(signature, true);
+  std::string lines, arguments;
+  for (const std::string& sentence : contents) lines += fmt::format(" * {}\n", sentence);
+  for (std::size_t index = 0; index < signature.dims.size(); ++index) {
+    arguments +=
+        fmt::format(" *   {}: a size{}\n", names.dims[index], signature.dims[index].type == i64 ? "" : " below 2^31");
+  }
+  for (std::size_t index = 0; index < signature.arguments.size(); ++index) {
+    const Argument& argument = signature.arguments[index];
+    if (!is_workspace(argument))
+      arguments += fmt::format(" *   {}: {}\n", names.arguments[index], description(argument, signature));
+  }
+  const Prototypes heads = prototypes(name, signature, true);
+  return fmt::format(header_form, fmt::arg("kernel", signature.name), fmt::arg("name", name),
+                     fmt::arg("contents", lines), fmt::arg("arguments", arguments), fmt::arg("launch", heads.launch),
+                     fmt::arg("workspace_bytes", heads.workspace_bytes), fmt::arg("error_text", heads.error_text));
+}
+
+}  // namespace kiln::runtime::aot

@@ -1,0 +1,345 @@
+/* The part of the CUDA driver's interface that this file uses. It is declared here so that no CUDA header is needed. */
+
+struct kiln_attribute {
+  int id, padding;
+  unsigned value[16];
+} __attribute__((aligned(8)));
+
+struct kiln_config {
+  unsigned grid[3], block[3], shared_bytes;
+  struct CUstream_st* stream;
+  struct kiln_attribute* attributes;
+  unsigned attribute_count;
+};
+
+struct kiln_map {
+  uint64_t words[16];
+} __attribute__((aligned(128)));
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+int cuInit(unsigned flags);
+int cuGetErrorString(int result, const char** text);
+int cuDeviceGet(int* device, int index);
+int cuDeviceGetAttribute(int* value, int attribute, int device);
+int cuDevicePrimaryCtxRetain(void** context, int device);
+int cuCtxGetCurrent(void** context);
+int cuCtxSetCurrent(void* context);
+int cuCtxGetId(void* context, unsigned long long* id);
+int cuCtxGetDevice(int* device);
+int cuThreadExchangeStreamCaptureMode(int* mode);
+int cuModuleLoadData(void** module, const void* image);
+int cuModuleGetFunction(void** function, void* module, const char* name);
+int cuModuleGetGlobal_v2(uint64_t* address, size_t* bytes, void* module, const char* name);
+int cuFuncSetAttribute(void* function, int attribute, int value);
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* function, int threads, size_t shared_bytes);
+int cuOccupancyMaxActiveClusters(int* clusters, void* function, const struct kiln_config* config);
+int cuTensorMapEncodeTiled(struct kiln_map* map, int type, uint32_t rank, void* base, const uint64_t* extents,
+                           const uint64_t* strides, const uint32_t* box, const uint32_t* steps, int interleave,
+                           int swizzle, int promotion, int fill);
+int cuMemAllocAsync(uint64_t* address, size_t bytes, struct CUstream_st* stream);
+int cuMemFreeAsync(uint64_t address, struct CUstream_st* stream);
+int cuMemsetD8Async(uint64_t address, unsigned char value, size_t bytes, struct CUstream_st* stream);
+int cuLaunchKernelEx(const struct kiln_config* config, void* function, void** parameters, void** extra);
+#ifdef __cplusplus
+}
+#endif
+
+/* Checks a call, picks a variant and launches it. A status is 0, one of these, or the driver's result negated. */
+
+enum { kiln_bad_size = 1, kiln_no_target, kiln_bad_workspace, kiln_too_large, kiln_no_memory, kiln_first_fault = 16 };
+/* The status of an argument is `kiln_first_fault + kiln_faults * index` plus one of these. */
+enum { kiln_bad_value, kiln_bad_overlap, kiln_bad_layout, kiln_faults };
+
+#define KILN_TRY(status) do { const int failed = (status); if (failed != 0) return failed; } while (0)
+#define KILN_CUDA(result) KILN_TRY(-(result))
+
+enum kiln_role { kiln_input, kiln_output, kiln_inout, kiln_scalar, kiln_table, kiln_scratch, kiln_zeroed };
+
+struct kiln_declared {
+  enum kiln_role role;
+  int rank, bits;
+  const char* faults[kiln_faults];
+};
+
+struct kiln_facts {
+  int unit_axis, alignment, whole_rows, long_axis;
+};
+
+/* What is known of one CUDA context. Threads that race may each load a module, which does no harm. */
+struct kiln_context {
+  unsigned long long id;
+  int version, sm_count, shared_per_block;
+  uint64_t zeros;
+  void* functions[KILN_VARIANTS];
+  int64_t resident[KILN_VARIANTS];
+  struct kiln_context* next;
+};
+
+struct kiln_call {
+  int64_t dim[KILN_DIMS + 1];
+  int64_t arg[KILN_ARGUMENTS + 1][1 + 2 * KILN_MAX_RANK]; /* a tensor, or a scalar's bits */
+  int64_t sm_count, workspace_bytes, zeroed_bytes;
+  int empty_grid, variant, follows_kernel;
+  struct kiln_context* context;
+  struct CUstream_st* stream;
+};
+
+struct kiln_variant {
+  int version;
+  char suffix;
+  const void *cubin, *ptx;
+  const char* entry;
+  int threads, cluster, shared_bytes, persistent, dependent_launch;
+  struct kiln_facts facts[KILN_ARGUMENTS + 1];
+  int (*run)(struct kiln_call* call);
+};
+
+/* These three come further down. The variants are in the order of preference. */
+static const struct kiln_declared* kiln_declared_at(int index);
+static const struct kiln_variant* kiln_variant_at(int index);
+static int kiln_find_shapes(struct kiln_call* call);
+
+static struct kiln_context* kiln_contexts;
+
+static int kiln_fault(int index, int fault) { return kiln_first_fault + kiln_faults * index + fault; }
+static int kiln_is_passed_tensor(int index) { return kiln_declared_at(index)->role <= kiln_inout; }
+static int kiln_is_workspace(int index) { return kiln_declared_at(index)->role >= kiln_scratch; }
+
+static int kiln_open_context(struct kiln_call* call) {
+  void* handle = NULL;
+  unsigned long long id = 0;
+  int device = 0, major = 0, minor = 0;
+  struct kiln_context found;
+  if (cuCtxGetCurrent(&handle) != 0 || handle == NULL) {
+    KILN_CUDA(cuInit(0));
+    KILN_CUDA(cuDeviceGet(&device, 0));
+    KILN_CUDA(cuDevicePrimaryCtxRetain(&handle, device));
+    KILN_CUDA(cuCtxSetCurrent(handle));
+  }
+  KILN_CUDA(cuCtxGetId(handle, &id));
+  call->context = __atomic_load_n(&kiln_contexts, __ATOMIC_ACQUIRE);
+  while (call->context != NULL && call->context->id != id) call->context = call->context->next;
+  if (call->context != NULL) return 0;
+
+  memset(&found, 0, sizeof found);
+  KILN_CUDA(cuCtxGetDevice(&device));
+  KILN_CUDA(cuDeviceGetAttribute(&major, 75, device));
+  KILN_CUDA(cuDeviceGetAttribute(&minor, 76, device));
+  KILN_CUDA(cuDeviceGetAttribute(&found.sm_count, 16, device));
+  KILN_CUDA(cuDeviceGetAttribute(&found.shared_per_block, 97, device));
+  found.id = id;
+  found.version = 10 * major + minor;
+  call->context = (struct kiln_context*)malloc(sizeof found);
+  if (call->context == NULL) return kiln_no_memory;
+  *call->context = found;
+  while (!__atomic_compare_exchange_n(&kiln_contexts, &call->context->next, call->context, 0, __ATOMIC_ACQ_REL,
+                                      __ATOMIC_ACQUIRE)) {
+  }
+  return 0;
+}
+
+/* Works out each extent and the workspace from the dims and scalars. */
+static int kiln_measure(struct kiln_call* call) {
+  KILN_TRY(kiln_open_context(call));
+  call->sm_count = call->context->sm_count;
+  call->workspace_bytes = 0;
+  KILN_TRY(kiln_find_shapes(call));
+  for (int role = kiln_zeroed; role >= kiln_scratch; --role) {
+    for (int index = 0; index < KILN_ARGUMENTS && !call->empty_grid; ++index) {
+      const struct kiln_declared* declared = kiln_declared_at(index);
+      if ((int)declared->role == role) kiln_lay_out(call->arg[index], declared->rank, declared->bits, &call->workspace_bytes);
+    }
+    if (role == kiln_zeroed) call->zeroed_bytes = call->workspace_bytes;
+  }
+  return call->workspace_bytes == KILN_UNDEFINED ? kiln_bad_size : 0;
+}
+
+static int kiln_take_tensor(struct kiln_call* call, int index, const void* data, const int64_t* strides) {
+  const struct kiln_declared* declared = kiln_declared_at(index);
+  const int rank = declared->rank, bits = declared->bits;
+  int64_t *t = call->arg[index], used = 0, first = 0, end = 0;
+  kiln_lay_out(t, rank, bits, &used);
+  if (used == KILN_UNDEFINED) return kiln_bad_size;
+  t[0] = (int64_t)(intptr_t)data;
+  for (int axis = 0; strides != NULL && axis < rank; ++axis) t[1 + rank + axis] = strides[axis];
+  if (kiln_is_empty(t, rank)) return 0;
+  if (data == NULL || t[0] % ((bits + 7) / 8) != 0 || !kiln_span(t, rank, bits, &first, &end)) {
+    return kiln_fault(index, kiln_bad_value);
+  }
+  return declared->role == kiln_output && kiln_is_broadcast(t, rank) ? kiln_fault(index, kiln_bad_overlap) : 0;
+}
+
+static int kiln_check_overlaps(struct kiln_call* call, const void* workspace) {
+  const int64_t scratch[3] = {(int64_t)(intptr_t)workspace, workspace != NULL ? call->workspace_bytes : 0, 1};
+  for (int one = 0; one < KILN_ARGUMENTS; ++one) {
+    const struct kiln_declared* a = kiln_declared_at(one);
+    if (!kiln_is_passed_tensor(one)) continue;
+    if (kiln_overlap(call->arg[one], a->rank, a->bits, scratch, 1, 8)) return kiln_fault(one, kiln_bad_overlap);
+    for (int other = 0; other < KILN_ARGUMENTS && a->role != kiln_input; ++other) {
+      const struct kiln_declared* b = kiln_declared_at(other);
+      if (other != one && kiln_is_passed_tensor(other) &&
+          kiln_overlap(call->arg[one], a->rank, a->bits, call->arg[other], b->rank, b->bits)) {
+        return kiln_fault(one, kiln_bad_overlap);
+      }
+    }
+  }
+  return 0;
+}
+
+static const void* kiln_image_of(const struct kiln_variant* variant, const struct kiln_context* context) {
+  const enum kiln_image image = kiln_image_for(variant->version, variant->suffix, context->version);
+  if (image == kiln_no_image || variant->shared_bytes > context->shared_per_block) return NULL;
+  return image == kiln_cubin_image && variant->cubin != NULL ? variant->cubin : variant->ptx;
+}
+
+static int kiln_choose_variant(struct kiln_call* call) {
+  int status = kiln_no_target;
+  for (call->variant = 0; call->variant < KILN_VARIANTS; ++call->variant) {
+    const struct kiln_variant* variant = kiln_variant_at(call->variant);
+    if (kiln_image_of(variant, call->context) == NULL) continue;
+    status = 0;
+    for (int index = 0; index < KILN_ARGUMENTS && status == 0; ++index) {
+      const struct kiln_declared* declared = kiln_declared_at(index);
+      const struct kiln_facts* facts = &variant->facts[index];
+      if ((kiln_is_passed_tensor(index) || kiln_is_workspace(index)) &&
+          kiln_fit_of(call->arg[index], declared->rank, declared->bits, facts->unit_axis, facts->alignment,
+                      facts->whole_rows, facts->long_axis) != kiln_fits) {
+        status = kiln_fault(index, kiln_bad_layout);
+      }
+    }
+    if (status == 0) break;
+  }
+  return status;
+}
+
+static struct kiln_config kiln_config_of(const struct kiln_variant* variant, int64_t blocks, struct CUstream_st* stream) {
+  const struct kiln_config config = {
+      {(unsigned)blocks, 1, 1}, {(unsigned)variant->threads, 1, 1}, (unsigned)variant->shared_bytes, stream, NULL, 0};
+  return config;
+}
+
+static int kiln_load_variant(struct kiln_call* call) {
+  const struct kiln_variant* variant = kiln_variant_at(call->variant);
+  void *module = NULL, *function = NULL;
+  int count = 0;
+  KILN_CUDA(cuModuleLoadData(&module, kiln_image_of(variant, call->context)));
+  KILN_CUDA(cuModuleGetFunction(&function, module, variant->entry));
+  KILN_CUDA(cuFuncSetAttribute(function, 8, variant->shared_bytes));
+  if (variant->persistent && variant->cluster == 1) {
+    KILN_CUDA(cuOccupancyMaxActiveBlocksPerMultiprocessor(&count, function, variant->threads, (size_t)variant->shared_bytes));
+    count *= call->context->sm_count;
+  } else if (variant->persistent) {
+    struct kiln_attribute cluster = {4, 0, {(unsigned)variant->cluster, 1, 1}};
+    struct kiln_config config = kiln_config_of(variant, call->sm_count * variant->cluster, NULL);
+    config.attributes = &cluster;
+    config.attribute_count = 1;
+    KILN_CUDA(cuOccupancyMaxActiveClusters(&count, function, &config));
+    count *= variant->cluster;
+  }
+  if (variant->persistent && count == 0) return kiln_no_target;
+  __atomic_store_n(&call->context->resident[call->variant], (int64_t)count, __ATOMIC_RELAXED);
+  __atomic_store_n(&call->context->functions[call->variant], function, __ATOMIC_RELEASE);
+  return 0;
+}
+
+static int kiln_load_zeros(struct kiln_call* call) {
+  void* module = NULL;
+  uint64_t address = 0;
+  size_t bytes = 0;
+  KILN_CUDA(cuModuleLoadData(&module, KILN_ZEROS_PTX));
+  KILN_CUDA(cuModuleGetGlobal_v2(&address, &bytes, module, "zeros"));
+  __atomic_store_n(&call->context->zeros, address, __ATOMIC_RELEASE);
+  return 0;
+}
+
+/* Loads without breaking a stream capture. */
+static int kiln_relaxed(int (*load)(struct kiln_call*), struct kiln_call* call) {
+  int mode = 2, status = 0;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  status = load(call);
+  cuThreadExchangeStreamCaptureMode(&mode);
+  return status;
+}
+
+/* The address of some zeros, which stand in for an empty tensor. */
+static int kiln_find_zeros(struct kiln_call* call, int64_t* address) {
+  if (__atomic_load_n(&call->context->zeros, __ATOMIC_ACQUIRE) == 0) KILN_TRY(kiln_relaxed(kiln_load_zeros, call));
+  *address = (int64_t)__atomic_load_n(&call->context->zeros, __ATOMIC_ACQUIRE);
+  return 0;
+}
+
+static int kiln_encode(struct kiln_call* call, struct kiln_map* map, int64_t base, int type, int rank, uint64_t* extents,
+                       uint64_t* strides, const uint32_t* box, int swizzle) {
+  static const uint32_t steps[5] = {1, 1, 1, 1, 1};
+  if (kiln_settle_map(rank, extents, strides)) KILN_TRY(kiln_find_zeros(call, &base));
+  return -cuTensorMapEncodeTiled(map, type, (uint32_t)rank, (void*)(intptr_t)base, extents, strides, box, steps, 0,
+                                 swizzle, KILN_PROMOTION, 0);
+}
+
+static int kiln_start(struct kiln_call* call, int64_t wanted, void** parameters) {
+  const struct kiln_variant* variant = kiln_variant_at(call->variant);
+  const int64_t resident = __atomic_load_n(&call->context->resident[call->variant], __ATOMIC_RELAXED);
+  struct kiln_attribute early = {6, 0, {1}};
+  struct kiln_config config;
+  if (wanted == KILN_UNDEFINED || (resident == 0 && wanted > INT32_MAX - variant->cluster + 1)) return kiln_too_large;
+  if (wanted <= 0) return 0;
+  config = kiln_config_of(variant, kiln_blocks_to_start(wanted, resident, variant->cluster), call->stream);
+  if (variant->dependent_launch && call->context->version >= 90 && call->follows_kernel) {
+    config.attributes = &early;
+    config.attribute_count = 1;
+  }
+  return -cuLaunchKernelEx(&config, __atomic_load_n(&call->context->functions[call->variant], __ATOMIC_ACQUIRE),
+                           parameters, NULL);
+}
+
+static int kiln_run_in(struct kiln_call* call, uint64_t workspace) {
+  const struct kiln_variant* variant = kiln_variant_at(call->variant);
+  for (int index = 0; index < KILN_ARGUMENTS; ++index) {
+    const int rank = kiln_declared_at(index)->rank;
+    if (!kiln_is_passed_tensor(index) && !kiln_is_workspace(index)) continue;
+    if (kiln_is_workspace(index)) call->arg[index][0] += (int64_t)workspace;
+    if (kiln_is_empty(call->arg[index], rank)) KILN_TRY(kiln_find_zeros(call, &call->arg[index][0]));
+    kiln_settle_strides(call->arg[index], rank, variant->facts[index].unit_axis);
+  }
+  if (call->zeroed_bytes > 0) KILN_CUDA(cuMemsetD8Async(workspace, 0, (size_t)call->zeroed_bytes, call->stream));
+  return variant->run(call);
+}
+
+static int kiln_run(struct kiln_call* call, void* workspace, size_t workspace_bytes, struct CUstream_st* stream) {
+  const int allocates = call->workspace_bytes > 0 && workspace == NULL;
+  uint64_t address = (uint64_t)(uintptr_t)workspace;
+  int status = 0;
+  if (call->workspace_bytes > 0 && !allocates && (workspace_bytes < (size_t)call->workspace_bytes || address % 256 != 0)) {
+    return kiln_bad_workspace;
+  }
+  KILN_TRY(kiln_check_overlaps(call, workspace));
+  if (call->empty_grid) return 0;
+  KILN_TRY(kiln_choose_variant(call));
+  if (__atomic_load_n(&call->context->functions[call->variant], __ATOMIC_ACQUIRE) == NULL) {
+    KILN_TRY(kiln_relaxed(kiln_load_variant, call));
+  }
+  call->stream = stream;
+  call->follows_kernel = !allocates && call->zeroed_bytes == 0;
+  if (allocates) KILN_CUDA(cuMemAllocAsync(&address, (size_t)call->workspace_bytes, stream));
+  status = kiln_run_in(call, address);
+  if (allocates) cuMemFreeAsync(address, stream);
+  return status;
+}
+
+static const char* kiln_text_of(int status) {
+  const char* text = NULL;
+  const int fault = status > 0 ? status - kiln_first_fault : -1;
+  switch (status) {
+    case 0: return "success";
+    case kiln_bad_size: return "a size is negative or too large for its type, or an extent divides by zero";
+    case kiln_no_target: return "the library holds no code that runs on this GPU; emit it again with the GPU's target";
+    case kiln_bad_workspace: return "the workspace is too small or not aligned to 256 bytes";
+    case kiln_too_large: return "the sizes are too large for the kernel's grid or its 32-bit indices";
+    case kiln_no_memory: return "the host is out of memory";
+    default: break;
+  }
+  if (fault >= 0 && fault < kiln_faults * KILN_ARGUMENTS) return kiln_declared_at(fault / kiln_faults)->faults[fault % kiln_faults];
+  return status < 0 && status > INT32_MIN && cuGetErrorString(-status, &text) == 0 ? text : "unknown status";
+}
