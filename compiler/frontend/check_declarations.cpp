@@ -46,6 +46,9 @@ class Checker {
     if (auto tensor = dyn_cast<tile::TensorAtOp>(op)) check_packing(tensor);
     if (auto expression = dyn_cast<tile::InlineOp>(op)) check_places(expression);
     if (auto gemm = dyn_cast<tile::GemmOp>(op); gemm && gemm.getWarps()) check_warps(op, *gemm.getWarps());
+    if (auto reduce = dyn_cast<tile::ReduceOp>(op); reduce && reduce.getKind() == tile::Reduction::sum)
+      check_sums(op, reduce.getTo());
+    if (auto scan = dyn_cast<tile::CumsumOp>(op)) check_sums(op, scan.getTo());
     for (const Value memory : accesses_of(op).writes) check_writable(op, memory);
   }
 
@@ -113,6 +116,11 @@ class Checker {
               fmt::format("this gemm asks for {} by {} warps, but the block has {}", warps[0], warps[1],
                           threads_ / layout::warp_size),
               "ask for fewer, or raise the block's threads");
+  }
+
+  static void check_sums(Operation* op, Value sums) {
+    if (tile::dtype_of(sums.getType()) == boolean)
+      refuse_op(op, "a tile of booleans cannot hold sums", "sum into i32, or use reduce_max");
   }
 
   static void check_writable(Operation* op, Value memory) {
