@@ -31,6 +31,11 @@ bool may_overlap(Value first, Value second) {
   return first == second || (first.getDefiningOp<tile::TensorAtOp>() && second.getDefiningOp<tile::TensorAtOp>());
 }
 
+bool is_read_only(Value memory) {
+  auto tensor = root_of(memory).getDefiningOp<tile::TensorOp>();
+  return tensor && (tensor.getKind() == tile::TensorKind::input || tensor.getKind() == tile::TensorKind::table);
+}
+
 bool is_declaration(Operation* op) { return isa<tile::DimOp, tile::ScalarOp, tile::TensorOp, tile::GridOp>(op); }
 
 std::string describe(Value memory) {

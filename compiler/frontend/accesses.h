@@ -17,6 +17,8 @@ Accesses accesses_of(mlir::Operation* op);
 mlir::Value root_of(mlir::Value memory);
 /// Whether two roots may share an element.
 bool may_overlap(mlir::Value first, mlir::Value second);
+/// Whether `memory` is an input, a table or a view of one.
+bool is_read_only(mlir::Value memory);
 /// A dim, an argument or the grid.
 bool is_declaration(mlir::Operation* op);
 /// How a message names the root of `memory`: "X", "tile acc" or "the tile from line 12".

@@ -129,8 +129,8 @@ class Checker {
       refuse_op(op, "an atomic needs a tensor or a shared tile, but this is a fragment",
                 "declare the tile with alloc_shared");
     }
+    if (!is_read_only(memory)) return;
     auto tensor = root_of(memory).getDefiningOp<tile::TensorOp>();
-    if (!tensor || (tensor.getKind() != tile::TensorKind::input && tensor.getKind() != tile::TensorKind::table)) return;
     refuse_op(op, fmt::format("{} is read-only, but is written here", describe(memory)),
               "declare it with output or inout",
               {fmt::format("it is declared with {} at line {}", stringifyTensorKind(tensor.getKind()).str(),

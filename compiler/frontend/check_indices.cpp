@@ -64,6 +64,12 @@ std::optional<std::int64_t> evaluate(Operation* op, std::int64_t a, std::int64_t
       .Default(std::nullopt);
 }
 
+// Whether equal operands give equal results.
+bool is_repeatable(Operation* op) {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  return load ? is_read_only(load.getMemory()) : isMemoryEffectFree(op);
+}
+
 class Prober {
  public:
   explicit Prober(bool last_trips) : last_trips_(last_trips) {}
@@ -93,8 +99,7 @@ class Prober {
       return {static_cast<std::uint64_t>(cast<IntegerAttr>(constant.getValue()).getValue().getSExtValue())};
     }
     // A select may choose an index that is out of range on purpose.
-    if (op->getNumRegions() > 0 || isa<FloatType>(result.getType()) || isa<arith::SelectOp>(op) ||
-        !isMemoryEffectFree(op))
+    if (op->getNumRegions() > 0 || isa<FloatType>(result.getType()) || isa<arith::SelectOp>(op) || !is_repeatable(op))
       return fresh();
     if (isa<arith::ExtSIOp, tile::MultipleOp>(op)) return symbols_[op->getOperand(0)];
 
@@ -103,7 +108,7 @@ class Prober {
       const Symbol symbol = symbols_[operand];
       opaque = {0, llvm::hash_combine(opaque.unknown, symbol.number, symbol.unknown), opaque.varies || symbol.varies};
     }
-    if (op->getNumOperands() != 2 || !result.getType().isInteger()) return opaque;
+    if (isa<tile::LoadOp>(op) || op->getNumOperands() != 2 || !result.getType().isInteger()) return opaque;
     const Symbol a = symbols_[op->getOperand(0)], b = symbols_[op->getOperand(1)];
     if (auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op); flags && flags.hasNoSignedWrap()) {
       auto exact = [&](std::uint64_t number, std::uint64_t unknown) {

@@ -5,6 +5,7 @@
 #include "compiler/frontend/accesses.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/support/module.h"
+#include "runtime/launch/tape.h"
 
 namespace kiln::compiler {
 
@@ -32,19 +33,6 @@ Argument::Kind kind_of(tile::TensorKind kind) {
     case tile::TensorKind::table: return Argument::Kind::table;
     case tile::TensorKind::workspace: return Argument::Kind::workspace;
     default: return Argument::Kind::zeroed_workspace;
-  }
-}
-
-void check_dims_are_bound(const runtime::Signature& signature) {
-  for (const auto [number, dim] : llvm::enumerate(signature.dims)) {
-    const Expr leaf{Expr::Op::dim, static_cast<std::int64_t>(number)};
-    auto binds = [&](const Argument& argument) {
-      return argument.kind <= Argument::Kind::inout && llvm::is_contained(argument.extents, leaf);
-    };
-    if (llvm::none_of(signature.arguments, binds)) {
-      throw Error(dim.where, fmt::format("no argument's shape determines the dim {}", dim.name),
-                  "make it, by itself, an extent of an input, output or inout; or declare it with scalar");
-    }
   }
 }
 
@@ -80,7 +68,7 @@ runtime::Signature signature_of(tile::KernelOp kernel) {
       signature.threads = static_cast<int>(grid.getThreads());
     }
   }
-  check_dims_are_bound(signature);
+  const runtime::Tape solved(signature);  // refuses a dim that it cannot find
   return signature;
 }
 

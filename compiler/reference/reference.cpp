@@ -125,7 +125,7 @@ class Translator {
             body = block(*op.getAfterBody(), op.getBeforeArguments()),
             leave = assignment(machine_, op.getResults(), op.getAfterArguments())] {
       enter();
-      for (test(); condition != 0; test()) body();
+      while (test(), condition != 0) body();
       leave();
     };
   }

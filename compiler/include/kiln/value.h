@@ -58,6 +58,7 @@ concept Scalar = Number<T> || Traced<T>;
 }  // namespace detail
 
 /// A scalar that never changes. Made from a C++ number it is a literal, which takes the type of what it meets.
+/// It is no `bool`, because a C++ `if` acts while tracing: use `if_`, `while_` or `select`.
 class Value {
  public:
   /// Holds nothing until it is assigned.
@@ -85,8 +86,6 @@ class Value {
   Value& operator=(T& other) & {
     return *this = {other, Here()};
   }
-  /// A C++ `if` acts while tracing, when the value is not known. Use `if_`, `while_` or `select`.
-  explicit operator bool() const = delete;
 
   /// A literal alone is `boolean`, `f32`, or the first of `i32`, `i64` and `u64` that holds it.
   DType dtype(Here where = Here::current()) const;
@@ -148,7 +147,6 @@ class Var {
   Var& operator=(T& other) & {
     return *this = Operand{other, Here()};
   }
-  explicit operator bool() const = delete;
 
   DType dtype(Here where = Here::current()) const { return Value(*this, where).dtype(where); }
 
