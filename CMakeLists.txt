@@ -10,6 +10,7 @@ set(KILN_NVRTC_DIR "" CACHE PATH "One more folder in which the library in the bu
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(dialects)

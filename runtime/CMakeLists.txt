@@ -18,3 +18,5 @@ constexpr const char* rules_text = R"text(@rules@)text";
 constexpr const char* launcher_text = R"text(@launcher@)text";
 }
 ]])
+
+kiln_embed(emulator_guest emulator/guest/hooks.h emulator/guest/builtins.cuh emulator/guest/instructions.cuh)

@@ -1,0 +1,12 @@
+# kiln_embed(NAME FILE...) writes embedded/NAME.inc, a list of `{"file name", "text"},` for C++ to include.
+function(kiln_embed name)
+  set(content "")
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} text)
+    string(APPEND content "{\"${file}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(output ${PROJECT_BINARY_DIR}/embedded/${name}.inc)
+  file(WRITE ${output}.new "${content}")
+  file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+endfunction()

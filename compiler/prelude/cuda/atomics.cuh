@@ -1,0 +1,89 @@
+// Atomic updates of global and shared memory. All are relaxed, and give the old value.
+
+// @provides AtomicBits
+template <class T>
+using AtomicBits = typename Choose<sizeof(T) == 2, u16, typename Choose<sizeof(T) == 4, u32, u64>::type>::type;
+
+// @provides fetch_swap
+template <class T> KILN_INLINE T fetch_swap(T* cell, T expected, T desired) {
+  typedef AtomicBits<T> Bits;
+  return bitcast<T>(atomicCAS((Bits*)cell, bitcast<Bits>(expected), bitcast<Bits>(desired)));
+}
+
+// @provides fetch_update
+// For an update that has no instruction.
+template <class T, class Update> KILN_INLINE T fetch_update(T* cell, Update update) {
+  typedef AtomicBits<T> Bits;
+  for (Bits seen = *(volatile Bits*)cell;;) {
+    const Bits expected = seen;
+    seen = atomicCAS((Bits*)cell, expected, bitcast<Bits>(T(update(bitcast<T>(expected)))));
+    if (seen == expected) return bitcast<T>(seen);
+  }
+}
+
+// @provides fetch_add
+template <class T> KILN_INLINE T fetch_add(T* cell, T x) {
+  if constexpr (sizeof(T) == 2) return fetch_update(cell, [x](T old) { return old + x; });
+  else if constexpr (is_same<T, i64>) return atomicAdd((u64*)cell, u64(x));
+  else return atomicAdd(cell, x);
+}
+
+// @provides fetch_max
+template <class T> KILN_INLINE T fetch_max(T* cell, T x) {
+  if constexpr (sizeof(T) == 2 || is_float<T>) return fetch_update(cell, [x](T old) { return maximum(old, x); });
+  else return atomicMax(cell, x);
+}
+
+// @provides fetch_min
+template <class T> KILN_INLINE T fetch_min(T* cell, T x) {
+  if constexpr (sizeof(T) == 2 || is_float<T>) return fetch_update(cell, [x](T old) { return minimum(old, x); });
+  else return atomicMin(cell, x);
+}
+
+// @provides atomic_add
+template <class T> KILN_INLINE T atomic_add(T* base, i64 offset, T x) {
+  return fetch_add((T*)global_bytes<MemoryUse::update, 1>(base, offset), x);
+}
+template <class T> KILN_INLINE T atomic_add(i32 offset, T x) {
+  return fetch_add((T*)shared_bytes<MemoryUse::update, bits_of<T>>(offset), x);
+}
+
+// @provides atomic_max
+template <class T> KILN_INLINE T atomic_max(T* base, i64 offset, T x) {
+  return fetch_max((T*)global_bytes<MemoryUse::update, 1>(base, offset), x);
+}
+template <class T> KILN_INLINE T atomic_max(i32 offset, T x) {
+  return fetch_max((T*)shared_bytes<MemoryUse::update, bits_of<T>>(offset), x);
+}
+
+// @provides atomic_min
+template <class T> KILN_INLINE T atomic_min(T* base, i64 offset, T x) {
+  return fetch_min((T*)global_bytes<MemoryUse::update, 1>(base, offset), x);
+}
+template <class T> KILN_INLINE T atomic_min(i32 offset, T x) {
+  return fetch_min((T*)shared_bytes<MemoryUse::update, bits_of<T>>(offset), x);
+}
+
+// @provides atomic_cas
+template <class T> KILN_INLINE T atomic_cas(T* base, i64 offset, T expected, T desired) {
+  return fetch_swap((T*)global_bytes<MemoryUse::update, 1>(base, offset), expected, desired);
+}
+template <class T> KILN_INLINE T atomic_cas(i32 offset, T expected, T desired) {
+  return fetch_swap((T*)shared_bytes<MemoryUse::update, bits_of<T>>(offset), expected, desired);
+}
+
+// @provides add_vector
+// Halves the vector until an instruction fits.
+template <class T, int N> KILN_INLINE void add_vector(T* cells, const Vec<T, N>& x) {
+  if constexpr (N == 1) {
+    fetch_add(cells, x[0]);
+  } else {
+    add_vector(cells, x.template part<N / 2>(0));
+    add_vector(cells + N / 2, x.template part<N / 2>(N / 2));
+  }
+}
+
+// @provides add_global
+template <class T, int N> KILN_INLINE void add_global(T* base, i64 offset, const Vec<T, N>& x) {
+  add_vector((T*)global_bytes<MemoryUse::update, N>(base, offset), x);
+}

@@ -1,0 +1,86 @@
+// Who a thread is, and how threads wait for each other.
+
+// @provides thread_index
+KILN_INLINE i32 thread_index() { return threadIdx.x; }
+
+// @provides warp_index
+// The shuffle tells the compiler that all lanes agree.
+KILN_INLINE i32 warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// @provides block_index
+KILN_INLINE i32 block_index() { return blockIdx.x; }
+
+// @provides block_count
+KILN_INLINE i32 block_count() { return gridDim.x; }
+
+// @provides cluster_rank if from90
+KILN_INLINE i32 cluster_rank() {
+  i32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+// @provides cluster_rank if before90
+KILN_INLINE i32 cluster_rank() { return 0; }
+
+// @provides sync_warp
+KILN_INLINE void sync_warp() { __syncwarp(); }
+
+// @provides sync_block
+KILN_INLINE void sync_block() { __syncthreads(); }
+
+// @provides sync_cluster
+KILN_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// @provides sync_threads
+KILN_INLINE void sync_threads(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+// @provides arrive_threads
+KILN_INLINE void arrive_threads(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+// @provides elect_one if from90
+KILN_INLINE bool elect_one() {
+  u32 elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
+// @provides elect_one if before90
+KILN_INLINE bool elect_one() {
+  __syncwarp();
+  return threadIdx.x % 32 == 0;
+}
+
+// @provides grow_registers
+template <int N> KILN_INLINE void grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(N)); }
+
+// @provides shrink_registers
+template <int N> KILN_INLINE void shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(N)); }
+
+// @provides wait_for_earlier_grids if from90
+KILN_INLINE void wait_for_earlier_grids() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+// @provides wait_for_earlier_grids if before90
+KILN_INLINE void wait_for_earlier_grids() {}
+
+// @provides let_later_grids_start if from90
+KILN_INLINE void let_later_grids_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+// @provides let_later_grids_start if before90
+KILN_INLINE void let_later_grids_start() {}
+
+// @provides fence_device
+KILN_INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// @provides print
+template <class... Values> KILN_INLINE void print(const char* format, Values... values) { printf(format, values...); }
+
+// @provides fail
+KILN_INLINE void fail(const char* text) {
+  printf("%s\n", text);
+  __trap();
+}
