@@ -20,7 +20,7 @@ constexpr std::string_view language_names = R"(
   atomicAdd atomicSub atomicExch atomicMin atomicMax atomicInc atomicDec atomicCAS atomicAnd atomicOr atomicXor
   NULL NAN INFINITY EOF BUFSIZ HUGE_VAL MAXFLOAT RAND_MAX CHAR_BIT INT_MAX INT_MIN UINT_MAX LONG_MAX LONG_MIN
   M_E M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_LN2 M_LN10 M_LOG2E M_LOG10E M_SQRT2 M_SQRT1_2 BIG_ENDIAN LITTLE_ENDIAN
-  i8 u8 i16 u16 i32 u32 i64 u64 f32 f64 is_same is_float bits_of Packed combine_halves emulate_mma emulate_wgmma
+  i8 u8 i16 u16 i32 u32 i64 u64 f32 f64 Vec is_same is_float bits_of Packed combine_halves emulate_mma emulate_wgmma
 )";
 
 // Each also has a form that ends in f.

@@ -59,7 +59,7 @@ template <> constexpr int bits_of<u4> = 4;
 template <bool first, class A, class B> struct Choose { typedef A type; };
 template <class A, class B> struct Choose<false, A, B> { typedef B type; };
 
-// @provides Vec
+// @always
 // N elements in registers. Narrow ones share 32-bit words, the first lowest; spare bits of the last word mean nothing.
 template <class T, int N> struct Vec {
   static constexpr int width = bits_of<T>, per_word = width < 32 ? 32 / width : 1, size = (N - 1) / per_word + 1;
@@ -119,7 +119,7 @@ template <class To, class From> KILN_INLINE To bitcast(const From& x) {
 }
 
 // @provides infinity
-constexpr f32 infinity = __builtin_huge_valf();
+#define infinity __int_as_float(0x7f800000)
 
 // @provides TensorMap
 struct alignas(64) TensorMap { u64 opaque[16]; };

@@ -42,6 +42,7 @@ std::vector<std::uint64_t> codes_of(DType type) {
 }
 
 std::uint64_t expected_code(DType to, DType from, std::uint64_t code) {
+  if (to == from) return code;
   const double value = decode_value(from, code);
   if (is_float(from) || to == boolean || to == f64) return encode_value(to, value);
   const int spare = 64 - bit_width(from);
