@@ -1,10 +1,10 @@
 # kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] [NAME <function>]
 #                  [DEFINES <name>=<value>...] [OPERANDS <name>:<facts>...] [PRECISE] [LINE_INFO])
 #
-# Compiles kernels ahead of time into <target>, which is made a static library unless it exists. Each kernel becomes a
-# C function, declared in a header of the same name. Neither needs Kiln at run time.
+# Compiles kernels ahead of time into <target>, which is made a static library unless it exists. Each kernel becomes the
+# C function NAME_launch, declared in NAME.h, which needs only the CUDA driver at run time.
 #
-# KERNELS defaults to the stem of SOURCE. NAME renames a single kernel's function, so that one kernel can be added
+# KERNELS defaults to the stem of SOURCE. NAME renames a single kernel, so that one kernel can be added
 # several times with different DEFINES.
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.21...3.25)
@@ -45,8 +45,17 @@ function(kiln_add_kernels target)
   endif()
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.kernels")
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
-  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${CMAKE_DL_LIBS})
-  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${CMAKE_DL_LIBS})
+  find_library(KILN_CUDA_DRIVER NAMES cuda libcuda.so.1 NAMES_PER_DIR DOC "The CUDA driver, or the toolkit's stub of it"
+               PATHS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ENV CONDA_PREFIX
+               PATH_SUFFIXES lib64/stubs lib/stubs)
+  if(KILN_CUDA_DRIVER)
+    # As properties, because target_link_libraries would bind the target's owner to one of its two signatures.
+    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES "${KILN_CUDA_DRIVER}")
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "${KILN_CUDA_DRIVER}")
+  else()
+    message(WARNING "Found no CUDA driver, so programs that call the kernels of ${target} will not link. Install the "
+                    "driver or the CUDA toolkit, or set KILN_CUDA_DRIVER to libcuda.so.")
+  endif()
 
   foreach(kernel IN LISTS arg_KERNELS)
     set(name ${kernel})

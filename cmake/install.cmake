@@ -4,9 +4,7 @@ include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(kilnc PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-# NVRTC may lie beside the library or, seen from the wheel, in one of NVIDIA's Python packages.
-set_target_properties(kiln PROPERTIES INSTALL_RPATH
-                      "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
+set_target_properties(kiln PROPERTIES INSTALL_RPATH "$ORIGIN")  # for an NVRTC that is put beside it
 list(TRANSFORM KILN_PUBLIC_INCLUDES APPEND /kiln OUTPUT_VARIABLE header_folders)
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Kiln)

@@ -153,7 +153,7 @@ class Parser {
     if (request_.command == Command::emit) {
       request_.emit = "cuda";
       option("--emit", request_.emit, "KIND", "cuda (default), ptx, cubin, mlir, report, html or lib");
-      option("--name", request_.library_name, "NAME", "The C function and files of a lib; by default the kernel's");
+      option("--name", request_.library_name, "NAME", "Names a lib's files and functions; by default the kernel does");
       option("--operand", operands_, "NAME:FACTS", "Another variant, as in B:unit_axis=0,alignment=4,whole_rows=false");
     } else {
       option("--emit", request_.emit, "KIND", "Also write the variant that runs: cuda, ptx, cubin, mlir, report, html");
