@@ -54,7 +54,9 @@ template <> struct Packed<e5m2, f32> {
 // @provides convert if e4m3
 template <> struct Packed<f16, e4m3> {
   static constexpr int count = 4;
-  static KILN_INLINE Vec<f16, 4> apply(const u32* x) { return {{e4m3x2_to_f16x2(*x), e4m3x2_to_f16x2(*x >> 16)}}; }
+  static KILN_INLINE Vec<f16, 4> apply(const u32* x) {
+    return {{e4m3x2_to_f16x2(*x), e4m3x2_to_f16x2(high_half(*x))}};
+  }
 };
 
 // @provides convert if e5m2
@@ -100,12 +102,14 @@ template <> struct Packed<f16, u8> : ByteToF16<0> {};
 // @provides ByteToBf16
 // Seven bits under 0x43 read as 128 more than their value. The eighth chooses what to take off.
 template <bool has_sign> struct ByteToBf16 {
-  static constexpr int count = 2;
-  static KILN_INLINE Vec<bf16, 2> apply(const u32* x) {
-    const u32 bytes = permute_bytes(*x, 0, 0x4140), low = and_xor(bytes, 0x007f007f, 0x43004300);
-    if (has_sign) return {{fma_bf16x2(low, 0x3f803f80, and_xor(bytes, 0x00800080, 0xc300c300))}};
-    const u32 bias = fma_bf16x2(and_xor(bytes, 0x00800080, 0x43004300), 0x3f803f80, 0xc380c380);
-    return {{fma_bf16x2(low, 0x3f803f80, bias)}};
+  static constexpr int count = 4;
+  static KILN_INLINE u32 pair(u32 bytes) {
+    const u32 top = and_xor(bytes, 0x00800080, has_sign ? 0xc300c300 : 0x43004300);
+    const u32 bias = has_sign ? top : fma_bf16x2(top, 0x3f803f80, 0xc380c380);
+    return fma_bf16x2(and_xor(bytes, 0x007f007f, 0x43004300), 0x3f803f80, bias);
+  }
+  static KILN_INLINE Vec<bf16, 4> apply(const u32* x) {
+    return {{pair(permute_bytes(*x, 0, 0x4140)), pair(permute_bytes(*x, 0, 0x4342))}};
   }
 };
 
@@ -200,10 +204,10 @@ template <> struct Packed<e4m3, e2m1> {
 
 // @provides convert if e8m0 bf16
 template <> struct Packed<bf16, e8m0> {
-  static constexpr int count = 2;
-  static KILN_INLINE Vec<bf16, 2> apply(const u32* x) {
-    // The codes 0 and 255 also set the top bit of the mantissa, which makes them a subnormal and a NaN.
-    const u32 codes = permute_bytes(*x, 0, 0x4140), ends = 0x01000100 - ((codes + 0x00010001) & 0x00fe00fe);
-    return {{codes << 7 | (ends >> 2 & 0x00400040)}};
+  static constexpr int count = 4;
+  static KILN_INLINE Vec<bf16, 4> apply(const u32* x) {
+    // The codes 0 and 255, whose bits are all alike, also set the top bit of the mantissa: a subnormal and a NaN.
+    const u32 alike = ~(((*x ^ *x >> 1) & 0x7f7f7f7f) + 0x7f7f7f7f) & 0x80808080;
+    return {{permute_bytes(alike, *x, 0x5140) >> 1, permute_bytes(alike, *x, 0x7362) >> 1}};
   }
 };

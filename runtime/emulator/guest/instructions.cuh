@@ -132,6 +132,7 @@ inline u32 permute_bytes(u32 low, u32 high, u32 places) {
   return result;
 }
 inline u32 and_xor(u32 a, u32 b, u32 c) { return (a & b) ^ c; }
+inline u16 high_half(u32 x) { return x >> 16; }
 inline u32 join_halves(u16 low, u16 high) { return low | u32(high) << 16; }
 
 #define KILN_ENCODE(type, x) kiln_hooks->encode(kiln_guest::Narrow::type, x)

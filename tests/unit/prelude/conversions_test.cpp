@@ -63,6 +63,7 @@ bool agree(DType type, std::uint64_t code, std::uint64_t expected) {
 constexpr const char* helpers = R"(
 template <class To, int N, class From> KILN_INLINE void convert_to(const Vec<From, N>& x, u64* out) {
   const Vec<To, N> y = convert<To>(x);
+#pragma unroll 1
   for (int i = 0; i < N; ++i) store_global(out, 2 * i, Vec<u64, 2>{{bitcast<u64>(convert<To>(x[i])), bitcast<u64>(y[i])}});
 }
 template <int N, class From, class... To> KILN_INLINE void convert_all(const u64* in, u64* out) {
@@ -123,8 +124,15 @@ std::vector<DType> all_types() {
   return types;
 }
 
-TEST_P(Conversions, EveryPairInSoftware) {
+// NVRTC takes half a minute over so many, so a GPU gets only the pairs below, which use instructions of their own.
+TEST(SoftwareConversions, EveryPair) {
   ConversionCheck all("sm_75", 8, all_types(), all_types());
+  Emulation(all.kernel, {&all.in, &all.out}).run();
+  all.check();
+}
+
+TEST_P(Conversions, WithoutNewerInstructions) {
+  ConversionCheck all("sm_75", 8, {f64, f32, e4m3}, {f16, bf16, e4m3, e5m2, e2m1, i64, u64, i32, u32, i8, u4});
   run(all.kernel, {&all.in, &all.out}, false);
   all.check();
 }

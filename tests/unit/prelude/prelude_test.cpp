@@ -12,8 +12,7 @@ using testing::Not;
 
 constexpr const char* helpers = R"(
 template <class To, class From> KILN_INLINE void convert_one(void* memory) {
-  store_global((To*)memory, 0, convert<To>(load_global<bits_of<To> < 64 && bits_of<From> < 64 ? 4 : 2>((From*)memory, 64)));
-  store_global((To*)memory, 32, convert<To>(load_global((From*)memory, 128)));
+  store_global((To*)memory, 0, convert<To>(load_global<2>((From*)memory, 64)));
 }
 template <class... T> struct Types {
   template <class To> static KILN_INLINE void to(void* memory) { (convert_one<To, T>(memory), ...); }

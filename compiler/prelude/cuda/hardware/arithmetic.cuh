@@ -117,3 +117,11 @@ template <class A, class B> KILN_INLINE typename Choose<is_same<A, B>, A, declty
 // @provides remainder_of
 template <class A, class B>
 KILN_INLINE typename Choose<is_same<A, B>, A, decltype(A() % B(1))>::type remainder_of(A a, B b) { return a % b; }
+
+// @provides high_half
+// Unlike a shift, this folds into the instruction that uses it.
+KILN_INLINE u16 high_half(u32 x) {
+  u16 result;
+  asm("{.reg .b16 low; mov.b32 {low, %0}, %1;}" : "=h"(result) : "r"(x));
+  return result;
+}
