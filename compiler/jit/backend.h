@@ -44,7 +44,4 @@ class Visit {
   runtime::Site site_;
 };
 
-/// Zeros in host memory, aligned to 256 bytes. Throws `Error` if there is no room.
-std::shared_ptr<void> allocate_on_host(std::size_t bytes);
-
 }  // namespace kiln::jit

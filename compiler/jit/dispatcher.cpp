@@ -9,6 +9,7 @@
 #include "compiler/frontend/kernel_data.h"
 #include "compiler/reference/reference.h"
 #include "runtime/launch/variants.h"
+#include "runtime/support/host_memory.h"
 
 namespace kiln::jit {
 namespace {
@@ -30,7 +31,8 @@ class PlainEncoder final : public runtime::MapEncoder {
 // Places the workspaces in host memory. What is not zeroed is poisoned, so that a kernel that counts on zeros shows it.
 std::shared_ptr<void> place_on_host(const runtime::Binder& binder, Frame& frame, const LaunchOptions& options) {
   if (frame.workspace_bytes == 0) return nullptr;
-  std::shared_ptr<void> owned = options.workspace == nullptr ? allocate_on_host(frame.workspace_bytes) : nullptr;
+  std::shared_ptr<void> owned =
+      options.workspace == nullptr ? runtime::allocate_on_host(frame.workspace_bytes) : nullptr;
   void* base = owned ? owned.get() : options.workspace;
   std::memset(base, 0xFF, frame.workspace_bytes);
   std::memset(base, 0, frame.zeroed_bytes);

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 
 #include "compiler/jit/backend.h"
 #include "runtime/launch/rules.h"
+#include "runtime/support/host_memory.h"
 
 namespace kiln {
 namespace cuda = runtime::cuda;
@@ -119,15 +119,6 @@ TensorView placed(void* data, DType type, const Sizes& extents, const runtime::S
 
 }  // namespace
 
-std::shared_ptr<void> jit::allocate_on_host(std::size_t bytes) {
-  // Pages from calloc cost nothing until they are touched.
-  std::size_t room = bytes + 256;
-  const std::shared_ptr<void> whole(std::calloc(room, 1), [](void* memory) { std::free(memory); });
-  void* start = whole.get();
-  if (start == nullptr) throw Error({}, fmt::format("the host has no room for {} bytes", bytes));
-  return {whole, std::align(256, bytes, start, room)};
-}
-
 Array Device::array(DType type, const Sizes& extents) const {
   const std::size_t bytes = std::max<std::size_t>(dense_bytes(type, extents), 1);
   const jit::Visit visit(*backend_);
@@ -141,7 +132,7 @@ Array Device::array(DType type, const Sizes& extents) const {
     cuda::check(api.set_bytes(address, 0, bytes, nullptr), "zero an array");
     cuda::check(api.synchronize_stream(nullptr), "zero an array");
   } else {
-    memory = jit::allocate_on_host(bytes);
+    memory = runtime::allocate_on_host(bytes);
   }
   return {placed(memory.get(), type, extents, visit.site()), *this, memory};
 }

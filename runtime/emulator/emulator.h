@@ -1,7 +1,6 @@
 // The emulator: runs a program's printed CUDA source on the CPU, and checks what it does. See docs/emulator.md.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -28,8 +27,6 @@ struct EmulatorOptions {
   std::uint64_t seed = 0;
   /// A block that spends this much processor time without storing to global memory is reported as an endless loop.
   double stall_seconds = 30;
-  /// Says whether memory that is no argument, reached through `pointer_at`, may be touched. Unset, all of it may.
-  std::function<bool(const void* first, std::size_t bytes)> may_touch;
   /// Takes what the kernel prints. Unset, it goes to standard output.
   std::function<void(std::string_view)> print;
 };

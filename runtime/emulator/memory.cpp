@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "runtime/emulator/instructions.h"
+#include "runtime/support/host_memory.h"
 
 namespace kiln::runtime::emulator {
 namespace {
@@ -91,12 +92,7 @@ const Region* check_bounds(const Thread& thread, const GlobalAccess& access, con
       for (const Region& region : launch.regions) {
         if (holds(region, address, high, access.nibbles)) return &region;
       }
-      constexpr std::uintptr_t first_page = 4096;
-      const auto& may_touch = launch.options.may_touch;
-      if (reinterpret_cast<std::uintptr_t>(access.base) >= first_page &&
-          (!may_touch || may_touch(address, (access.nibbles + 1) / 2))) {
-        return nullptr;
-      }
+      if (may_touch(access.base, address, (access.nibbles + 1) / 2)) return nullptr;
     }
   }
   thread.report(fmt::format("out of bounds: {} of {} lies outside {}", describe(access.use), size_text(access.nibbles),

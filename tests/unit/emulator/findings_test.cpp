@@ -1,5 +1,6 @@
 // Each finding, with its message and lines, whenever asynchronous work ends. Most kernels here are right as written,
 // and wrong without the statement between two @ signs.
+#include "runtime/support/host_memory.h"
 #include "tests/unit/emulator/hand_kernel.h"
 
 namespace kiln::test {
@@ -66,14 +67,12 @@ TEST_F(Findings, OutOfBounds) {
   expect("store_global(in, t, 1);", 1, "a write changes the input 'in'");
 }
 
-TEST_F(Findings, LoadedPointersAreCheckedByTheDevice) {
-  const int elsewhere = 0;
-  kernel_.body = fmt::format("load_global(pointer_at<i32>({}), 0);", fmt::ptr(&elsewhere));
-  Emulation emulation(kernel_, {});
-  EXPECT_EQ(emulation.finding({}), "");
-  EXPECT_EQ(emulation.finding({.may_touch = [&](const void* at, std::size_t) { return at == &elsewhere; }}), "");
-  EXPECT_THAT(emulation.finding({.may_touch = [](const void*, std::size_t) { return false; }}),
-              StartsWith("test.cpp:1: error: out of bounds: a read of 4 bytes lies outside the device's memory"));
+TEST_F(Findings, LoadedPointersStayInTheirAllocation) {
+  const int callers = 0;
+  const std::shared_ptr<void> devices = runtime::allocate_on_host(252);
+  expect(needs(fmt::format("load_global(pointer_at<i32>({}), 0); load_global(pointer_at<i32>({}), t @/ 2@);",
+                           fmt::ptr(&callers), devices.get())),
+         1, "out of bounds: a read of 4 bytes lies outside the device's memory", "thread 63");
 }
 
 TEST_F(Findings, Misalignment) {

@@ -137,8 +137,9 @@ struct HandKernel {
 /// A kernel that is built once for the emulator, and launched on the buffers as they then are.
 class Emulation {
  public:
-  Emulation(const HandKernel& kernel, Buffers buffers)
-      : buffers_(std::move(buffers)), program_(kernel.program(buffers_)), built_(program_) {}
+  Emulation(runtime::Program program, Buffers buffers)
+      : buffers_(std::move(buffers)), program_(std::move(program)), built_(program_) {}
+  Emulation(const HandKernel& kernel, const Buffers& buffers) : Emulation(kernel.program(buffers), buffers) {}
 
   void run(const runtime::EmulatorOptions& options = {}) {
     std::vector<Arg> arguments;
@@ -147,11 +148,12 @@ class Emulation {
     const runtime::Binder binder(program_.signature);
     const runtime::Plan plan(binder, program_);
     runtime::Frame frame;
-    binder.bind(arguments, {}, frame);
+    binder.bind(arguments, {.sm_count = sm_count}, frame);
     plan.evaluate(frame);
     runtime::Parameters parameters;
     Encoder encoder;
-    built_.launch(plan.marshal(frame, encoder, parameters), program_.blocks.value, binder.call_of(frame), options);
+    built_.launch(plan.marshal(frame, encoder, parameters), plan.blocks(frame, sm_count), binder.call_of(frame),
+                  options);
   }
 
   /// What the emulator reports, or nothing.
@@ -163,6 +165,8 @@ class Emulation {
     }
     return {};
   }
+
+  static constexpr int sm_count = 2;
 
  private:
   struct Encoder final : runtime::MapEncoder {
