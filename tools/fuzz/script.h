@@ -1,0 +1,133 @@
+// Traces a program and writes its C++ at the same time. Each thing carries the text that names it.
+#pragma once
+
+#include <kiln/language.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/fuzz/program.h"
+
+namespace kiln::fuzz {
+
+using Shape = std::vector<int>;
+
+/// A scalar expression. One that reads memory or a variable must be used before the next statement.
+struct Term {
+  Term(int number) : value(number), text(std::to_string(number)), literal(number) {}
+  Term(const Value& value, std::string text, bool compound = false)
+      : value(value), text(std::move(text)), compound(compound) {}
+
+  Value value;
+  std::string text;
+  bool compound = false;
+  std::optional<int> literal;
+};
+using Terms = std::vector<Term>;
+
+/// `a symbol b`, for a C++ operator, or `symbol(a, b)` for `min`, `max`, `floor_div` and `ceil_div`.
+Term apply(std::string_view symbol, const Term& a, const Term& b);
+inline Term operator+(const Term& a, const Term& b) { return apply("+", a, b); }
+inline Term operator-(const Term& a, const Term& b) { return apply("-", a, b); }
+inline Term operator*(const Term& a, const Term& b) { return apply("*", a, b); }
+inline Term operator/(const Term& a, const Term& b) { return apply("/", a, b); }
+inline Term operator%(const Term& a, const Term& b) { return apply("%", a, b); }
+/// Never a literal.
+Term as(DType type, const Term& term);
+Term magnitude(const Term& term);
+Term choose(const Term& condition, const Term& then, const Term& otherwise);
+
+/// One axis of a slice: nothing for all of it, an index, or a start and a length.
+using Part = Terms;
+
+template <class Memory>
+struct Place {
+  Term operator()(const Terms& indices) const;
+  Place slice(const std::vector<Part>& parts) const;
+  int rank() const { return static_cast<int>(shape.size()); }
+
+  Memory memory;
+  std::string text;
+  std::string root;  // the name of the whole
+  DType type = f32;
+  Shape shape;  // of a view with run-time lengths, its parent's
+  bool shared = false;
+  bool is_large = false;  // it may hold integers that are not small
+};
+using Buffer = Place<Tile>;
+using Global = Place<Tensor>;
+
+struct Variable {
+  std::shared_ptr<Var> variable;
+  std::string text;
+
+  Term read() const { return {*variable, text}; }
+};
+
+class Script {
+ public:
+  /// Declarations can only be traced outside loops, so asking for a new one adds it to the list and throws this. The
+  /// same choices then trace the program again.
+  struct Restart {};
+
+  /// Must be made inside `kernel`.
+  explicit Script(std::vector<Argument>& arguments);
+  std::string source() const;
+
+  Global tensor(Argument argument);
+  /// A scalar argument with that value.
+  Term run_time(int value);
+  /// A dim with that value. Some tensor with dims must have it as an extent.
+  Term size(int value);
+  Terms start_grid(const Term& x, const Term& y, int threads);
+
+  Term let(const Term& term);
+  Variable variable(DType type, const Term& initial);
+  void assign(const Variable& variable, const Term& term);
+  Buffer tile(bool shared, DType type, const Shape& shape);
+
+  template <class Memory>
+  void store(const Place<Memory>& place, const Terms& indices, const Term& term);
+  /// `kind` is "add", "max" or "min".
+  template <class Memory>
+  void update(std::string_view kind, const Place<Memory>& place, const Terms& indices, const Term& term);
+  void fill(const Buffer& tile, const Term& term);
+  void copy(const Buffer& from, const Buffer& to);
+  void copy_in(const Global& from, const Terms& start, const Buffer& to);
+  void copy_out(const Buffer& from, const Global& to, const Terms& start);
+  void add_out(const Buffer& from, const Global& to, const Terms& start);
+  void gemm(const Buffer& a, const std::optional<Buffer>& meta, const Buffer& b, const Buffer& c,
+            const GemmOptions& options);
+  /// `form` is "reduce_sum", "reduce_max", "reduce_min" or "cumsum".
+  void along(std::string_view form, const Buffer& from, const Buffer& to, int axis);
+  void argmax(const Buffer& from, const Buffer& to, const Buffer& places, int axis);
+
+  using Body = std::function<void()>;
+  void serial(const Term& begin, const Term& end, const Term& step, const std::function<void(const Term&)>& body);
+  void pipelined(const Term& trips, int stages, const std::function<void(const Term&)>& body);
+  /// Gives the body one index for each extent.
+  void parallel(const Terms& extents, const std::function<void(const Terms&)>& body);
+  void branch(const Term& condition, const Body& then, const Body& otherwise = {});
+  /// Counts `variable` down to zero.
+  void count_down(const Variable& variable, const Body& body);
+
+ private:
+  std::string name(std::string_view stem);
+  void write(const std::string& line);
+  void indented(const Body& body);
+  void loop(const Loop<1>& range, const std::string& text, const std::function<void(const Term&)>& body);
+  Term declared_size(int value);
+
+  std::vector<Argument>& arguments_;
+  std::vector<Global> tensors_;
+  std::size_t tensors_used_ = 0;
+  std::map<int, Term> scalars_, sizes_;
+  std::map<std::string, int, std::less<>> counts_;
+  std::string text_;
+  int depth_ = 0;
+};
+
+}  // namespace kiln::fuzz

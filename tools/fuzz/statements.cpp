@@ -1,0 +1,347 @@
+// The generator's programs and statements.
+#include <algorithm>
+
+#include "tools/fuzz/generator.h"
+
+namespace kiln::fuzz {
+
+namespace {
+
+constexpr int most_depth = 3, trips_shown = 3;
+
+Terms joined(Terms first, const Terms& second) {
+  for (const Term& term : second) first.push_back(term);
+  return first;
+}
+
+}  // namespace
+
+Program generate(Choices& choices, int sm_count) {
+  for (std::vector<Argument> arguments;;) {
+    try {
+      choices.rewind();
+      std::string source;
+      Kernel traced = kernel("fuzzed", [&] {
+        Script script(arguments);
+        Generator(choices, script, sm_count).program();
+        source = script.source();
+      });
+      return {traced, source, arguments};
+    } catch (const Script::Restart&) {  // NOLINT(bugprone-empty-catch): there is one more argument now
+    }
+  }
+}
+
+void Generator::program() {
+  const bool has_product = choices_.chance(50);
+  threads_ = has_product ? choices_.pick({128, 128, 128, 256, 256, 64, 96, 384})
+                         : choices_.pick({32, 64, 128, 128, 96, 160, 256, 512});
+  columns_ = choices_.pick({1, 2, 2, 3, 4});
+  rows_ = choices_.pick({1, 1, 2, 3});
+  auto start = [&](const Term& x, const Term& y) {
+    place_ = script_.start_grid(x, y, threads_);
+    place_.push_back(script_.let(place_[1].literal ? place_[0] : place_[1] * x + place_[0]));
+    visible_.integers = {place_[2], place_[0]};
+  };
+  auto start_plain = [&] {
+    if (choices_.chance(15)) {
+      columns_ = sm_count_;
+      rows_ = 1;
+      return start({sm_count(), "sm_count()"}, 1);
+    }
+    const Term x = number(columns_);
+    start(x, rows_ == 1 ? Term(1) : number(rows_));
+  };
+
+  if (!has_product) {
+    start_plain();
+    return scope([&] {
+      statement();
+      statements(85);
+    });
+  }
+  const bool odd = choices_.chance(20);
+  const int m = odd ? choices_.between(1, 80) : choices_.pick({64, 64, 128, 128, 16, 32, 192});
+  const int n = odd ? choices_.between(1, 80)
+                    : std::min(choices_.pick({16, 32, 64, 64, 128, 8, 24, 80, 256}), 160 * threads_ / m / 8 * 8);
+  const int height = rows_ * m - (choices_.chance(50) ? choices_.below(m) : 0);
+  const int width = columns_ * n - (choices_.chance(50) ? choices_.below(n) : 0);
+  const DType type = choices_.pick({f32, f32, f16, bf16, i32, e4m3, i8});
+  const auto layout = static_cast<Argument::Layout>(choices_.chance(20) ? choices_.between(1, 4) : 0);
+  const Global out = script_.tensor({{}, Argument::Kind::inout, type, {height, width}, true, {}, layout});
+  if (choices_.chance(30)) {
+    start_plain();
+  } else {
+    const Term x = apply("ceil_div", script_.size(width), n);
+    start(x, apply("ceil_div", script_.size(height), m));
+  }
+  scope([&] {
+    statements(15);
+    tiled_product(out, m, n);
+    statements(15);
+  });
+}
+
+// What `body` declares is seen only there, and most of it is written out at the end.
+void Generator::scope(const std::function<void()>& body) {
+  const Visible outside = visible_;
+  ++visible_.depth;
+  body();
+  if (visible_.axes.empty()) {
+    for (std::size_t number = outside.tiles.size(), end = visible_.tiles.size(); number < end; ++number) {
+      choices_.maybe(visible_.tiles[number].shared && end - number > 1 ? 50 : 90,
+                     [&] { show(Buffer(visible_.tiles[number])); });
+    }
+    for (std::size_t number = outside.variables.size(); number < visible_.variables.size(); ++number) {
+      choices_.maybe(80, [&] {
+        const Global out = declare(Argument::Kind::inout, i32, {columns_ * rows_});
+        script_.store(out, {place_[2]}, visible_.variables[number].read());
+      });
+    }
+  }
+  // Made anew, as handles from outside a loop cannot be assigned in it.
+  std::destroy_at(&visible_);
+  std::construct_at(&visible_, outside);
+}
+
+void Generator::statements(int percent) {
+  while (statements_left_ > 0 && choices_.maybe(percent, [&] { statement(); })) {
+  }
+}
+
+void Generator::statement() {
+  --statements_left_;
+  switch (choices_.below(16)) {
+    case 0:
+    case 1:
+    case 2: {
+      const DType type = element_type();
+      new_written_tile(type, tile_shape(), 50);
+      return;
+    }
+    case 3:
+    case 4:
+    case 5: return write(part_of(some_tile()), false);
+    case 6: return write_scratch();
+    case 7:
+    case 8: return reduction();
+    case 9: return small_product();
+    case 10: return atomics();
+    case 11: return scalars();
+    default: return visible_.depth > most_depth ? show(some_tile()) : control();
+  }
+}
+
+void Generator::each_element(const Shape& shape, const std::string& written,
+                             const std::function<void(const Terms&)>& body) {
+  Terms extents(shape.begin(), shape.end());
+  if (choices_.chance(4)) extents.back() = script_.run_time(shape.back());
+  script_.parallel(extents, [&](const Terms& axes) {
+    scope([&] {
+      visible_.axes = Terms(axes);
+      visible_.extents = shape;
+      visible_.written = written;
+      body(axes);
+    });
+  });
+}
+
+// The first write covers the whole tile and does not read it.
+void Generator::write(const Buffer& tile, bool first) {
+  const int kind = choices_.below(8);
+  if (kind == 0) return script_.fill(tile, choices_.chance(30) ? small_value(tile.type) : Term(choices_.below(2)));
+  if (kind >= 5) return write_elements(tile, first);
+  auto covers = [&](const Buffer& other) {
+    return other.rank() == tile.rank() && std::ranges::equal(other.shape, tile.shape, std::greater_equal()) &&
+           !other.is_large && keeps_small(other.type, tile.type);
+  };
+  if (const auto other = kind >= 3 ? find_tile(covers) : std::nullopt) {
+    std::vector<Part> parts(tile.rank());
+    for (int axis = 0; axis < tile.rank(); ++axis) {
+      const int slack = other->shape[axis] - tile.shape[axis];
+      if (slack > 0) parts[axis] = {index_below(slack + 1, 0), tile.shape[axis]};
+    }
+    return script_.copy(other->shape == tile.shape ? *other : other->slice(parts), tile);
+  }
+  const Global from = part_of(readable(tile.type, tile.shape));
+  script_.copy_in(from, start_in(from, tile.shape), tile);
+}
+
+void Generator::write_elements(const Buffer& tile, bool first) {
+  each_element(tile.shape, tile.root, [&](const Terms& axes) {
+    Terms indices = axes;
+    if (choices_.chance(10)) indices[0] = tile.shape[0] - 1 - axes[0];
+    auto store = [&] {
+      const Term value = small_value(tile.type);
+      if (first || !choices_.chance(50)) return script_.store(tile, indices, value);
+      const DType wide = tile.is_large ? tile.type : f32;
+      const Term sum = as(wide, tile(indices)) + as(wide, value);
+      script_.store(tile, indices, tile.is_large ? sum : apply("max", apply("min", sum, small), -small));
+    };
+    const int kind = choices_.below(8);
+    if (kind == 6) {
+      const Term test = condition();
+      return script_.branch(test, store, first || choices_.chance(50) ? Script::Body(store) : nullptr);
+    }
+    if (kind == 7) {
+      const Variable sum = script_.variable(i32, 0);
+      script_.serial(0, choices_.chance(50) ? axes.back() % 4 : number(3), 1, [&](const Term& index) {
+        scope([&] {
+          visible_.integers.push_back(index);
+          const Term term = small_value(i32);
+          script_.assign(sum, (sum.read() + term) % (small + 1));
+        });
+      });
+      return script_.store(tile, indices, magnitude(sum.read()));
+    }
+    store();
+  });
+}
+
+void Generator::write_scratch() {
+  const Buffer tile = part_of(some_tile());
+  const int kind = tile.is_large ? choices_.between(1, 2) : choices_.below(3);
+  const Global whole = scratch(tile.type, tile.shape), to = kind == 2 ? whole : part_of(whole);
+  if (kind == 0) return script_.copy_out(tile, to, start_in(to, tile.shape));
+  Terms start = start_in(to, tile.shape);
+  if (kind == 1) return script_.store(to, start, small_value(to.type));
+  for (Term& term : start) term = script_.let(term);
+  each_element(tile.shape, whole.root, [&](const Terms& axes) {
+    Terms indices;
+    for (int axis = tile.rank() - whole.rank(); axis < tile.rank(); ++axis) {
+      indices.push_back(start[indices.size()] + (axis < 0 ? 0 : axes[axis]));
+    }
+    script_.store(whole, indices, small_value(whole.type));
+  });
+}
+
+void Generator::reduction() {
+  const Buffer from = part_of(some_tile());
+  const int axis = from.rank() - 1 - choices_.below(from.rank());
+  const std::string form =
+      from.is_large ? choices_.pick({"reduce_max", "reduce_min", "argmax"})
+                    : choices_.pick({"reduce_sum", "reduce_sum", "reduce_max", "reduce_min", "argmax", "cumsum"});
+  Shape shape = from.shape;
+  if (form != "cumsum") shape.erase(shape.begin() + axis);
+  if (shape.empty()) shape.push_back(1);
+  const bool sums = form.ends_with("sum");
+  Buffer to = new_tile(
+      sums || from.is_large || choices_.chance(30) ? choices_.pick({f32, f32, i32, f64, i64}) : from.type, shape, 25);
+  to.is_large = sums || from.is_large;
+  if (form == "argmax") {
+    Buffer places = new_tile(i32, shape, 25);
+    places.is_large = true;
+    script_.argmax(from, to, places, axis);
+    visible_.tiles.push_back(places);
+  } else {
+    script_.along(form, from, to, axis);
+  }
+  visible_.tiles.push_back(to);
+}
+
+void Generator::atomics() {
+  const char* kind = choices_.pick({"add", "max", "min"});
+  const DType type = kind == std::string_view("add") ? choices_.pick({i32, f32, i64, f64, u32, i16})
+                                                     : choices_.pick({i32, f32, f16, bf16, u16, i64, u64});
+  const Shape bins{choices_.between(1, 40)};
+  const int where = choices_.below(3);
+  if (where == 0) {
+    const Global out = declare(Argument::Kind::inout, type, bins);
+    const Term index = integer();
+    return script_.update(kind, out, {index}, small_value(type));
+  }
+  const Shape shape = tile_shape();
+  if (where == 1) {
+    const Global out = declare(Argument::Kind::inout, type, bins);
+    return each_element(shape, {}, [&](const Terms&) {
+      const Term index = index_below(bins[0] + 2, 0);
+      script_.update(kind, out, {index}, small_value(type));
+    });
+  }
+  const Buffer tile = script_.tile(true, type, bins);
+  script_.fill(tile, 1);
+  each_element(shape, {}, [&](const Terms&) {
+    const Term index = index_below(bins[0], 0);
+    script_.update(kind, tile, {index}, small_value(type));
+  });
+  show(tile);
+}
+
+void Generator::scalars() {
+  const int kind = choices_.below(4);
+  if (kind == 3) {
+    const int length = choices_.pick({64, 256, 37, 512});
+    const auto type = static_cast<DType>(choices_.below(static_cast<int>(boolean) + 1));
+    const Global out = declare(Argument::Kind::inout, type, {columns_ * rows_, length});
+    return each_element({length}, {},
+                        [&](const Terms& axes) { script_.store(out, {place_[2], axes[0]}, any_value(axes[0], 2)); });
+  }
+  if (kind == 0 || visible_.variables.empty()) {
+    const DType type = choices_.pick({i32, f32, i64, i8, f16});
+    return visible_.variables.push_back(script_.variable(type, small_value(type)));
+  }
+  const Variable variable = choices_.pick(visible_.variables);
+  const Term step = integer();
+  script_.assign(variable, (as(i32, variable.read()) + step + 1) % 7);
+}
+
+void Generator::control() {
+  auto body = [&] {
+    scope([&] {
+      if (!visible_.variables.empty()) choices_.maybe(40, [&] { scalars(); });
+      statement();
+      statements(60);
+    });
+  };
+  auto trip = [&](const Term& index) {
+    scope([&] {
+      --visible_.depth;
+      visible_.trip.emplace(index);
+      visible_.integers.push_back(index);
+      body();
+    });
+  };
+  auto count = [&] { return choices_.chance(25) ? magnitude(integer()) % 5 : number(choices_.pick({2, 3, 1, 0, 5})); };
+  switch (choices_.below(7)) {
+    case 0: return script_.serial(0, count(), 1, trip);
+    case 1: {
+      const Term begin = choices_.chance(50) ? integer() % 3 : Term(3), end = count();
+      const int step = choices_.pick({1, 2, -1});
+      return script_.serial(begin, end, step > 0 ? number(step) : Term(step), trip);
+    }
+    case 2: {
+      const Variable left = script_.variable(i32, count());
+      return script_.count_down(left, [&] { trip(script_.let(left.read())); });
+    }
+    case 3: {
+      const Term test = condition();
+      return script_.branch(test, body, choices_.chance(40) ? Script::Body(body) : nullptr);
+    }
+    default: {
+      const Term trips = count();
+      return script_.pipelined(trips, choices_.pick({2, 3, 4, 1}), trip);
+    }
+  }
+}
+
+// Writes a tile to a tensor of its own, with a part for each block and for each of the first few trips.
+void Generator::show(const Buffer& tile) {
+  Shape extents{columns_ * rows_};
+  Terms start{place_[2]};
+  if (visible_.trip) {
+    extents.push_back(trips_shown);
+    start.push_back(*visible_.trip % trips_shown);
+  }
+  const Terms leading = start;
+  for (const int extent : tile.shape) {
+    extents.push_back(choices_.chance(15) ? choices_.between(1, extent + 3) : extent);
+    start.emplace_back(0);
+  }
+  const DType type =
+      choices_.chance(20) ? static_cast<DType>(choices_.below(static_cast<int>(boolean) + 1)) : tile.type;
+  const Global out = declare(Argument::Kind::inout, type, extents);
+  if (!choices_.chance(25)) return script_.copy_out(tile, out, start);
+  each_element(tile.shape, {}, [&](const Terms& axes) { script_.store(out, joined(leading, axes), tile(axes)); });
+}
+
+}  // namespace kiln::fuzz
