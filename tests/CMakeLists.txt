@@ -10,15 +10,22 @@ string(REGEX REPLACE "-O[23]" -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_REL
 set(own_cache KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 set(timeout 1200)
 
+add_subdirectory(mock_cuda)
+
 # Each folder of tests/unit is one GoogleTest program, named after it. A test with "Gpu" in its name needs one.
 file(GLOB suites CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
 foreach(suite IN LISTS suites)
   kiln_sources(sources unit/${suite})
-  if(NOT sources)
+  if(NOT sources OR (suite STREQUAL driver AND NOT TARGET mock_cuda))
     continue()
   endif()
   add_executable(${suite}_tests ${sources})
   target_link_libraries(${suite}_tests PRIVATE kiln kiln_settings GTest::gtest_main GTest::gmock)
+  if(suite STREQUAL driver)
+    # An old-style run path comes before LD_LIBRARY_PATH, which may lead to the real driver.
+    target_link_libraries(driver_tests PRIVATE mock_cuda ${CMAKE_DL_LIBS})
+    target_link_options(driver_tests PRIVATE LINKER:--disable-new-dtags)
+  endif()
   set(filters -*Gpu* *Gpu*)
   set(labels unit gpu)
   foreach(filter label IN ZIP_LISTS filters labels)

@@ -3,3 +3,4 @@
 
 #include <kiln/device.h>
 #include <kiln/language.h>
+#include <kiln/tune.h>
