@@ -283,7 +283,7 @@ static int kiln_start(struct kiln_call* call, int64_t wanted, void** parameters)
   const int64_t resident = __atomic_load_n(&call->context->resident[call->variant], __ATOMIC_RELAXED);
   struct kiln_attribute early = {6, 0, {1}};
   struct kiln_config config;
-  if (wanted == KILN_UNDEFINED || (resident == 0 && wanted > INT32_MAX - variant->cluster + 1)) return kiln_too_large;
+  if (kiln_too_many_blocks(wanted, variant->persistent, variant->cluster)) return kiln_too_large;
   if (wanted <= 0) return 0;
   config = kiln_config_of(variant, kiln_blocks_to_start(wanted, resident, variant->cluster), call->stream);
   if (variant->dependent_launch && call->context->version >= 90 && call->follows_kernel) {

@@ -96,11 +96,6 @@ class Writer {
 
   void shapes() {
     line("static int kiln_find_shapes(struct kiln_call* call) {{\n  int64_t extent = 0;");
-    for (std::size_t index = 0; index < signature_.dims.size(); ++index) {
-      const std::string above =
-          signature_.dims[index].type == i64 ? "" : fmt::format(" || call->dim[{}] > INT32_MAX", index);
-      line("  if (call->dim[{}] < 0{}) return kiln_bad_size;", index, above);
-    }
     for (int index = 0; index < argument_count(); ++index) {
       const Argument& argument = signature_.arguments[index];
       for (int axis = 0; axis < rank_of(argument); ++axis)
@@ -202,7 +197,10 @@ class Writer {
 
   void measure(bool all_scalars) {
     line("  struct kiln_call call;");
-    for (std::size_t index = 0; index < signature_.dims.size(); ++index) line("  call.dim[{0}] = dim{0};", index);
+    for (std::size_t index = 0; index < signature_.dims.size(); ++index) {
+      const std::string above = signature_.dims[index].type == i64 ? "" : fmt::format(" || dim{} > INT32_MAX", index);
+      line("  if (dim{0} < 0{1}) return kiln_bad_size;\n  call.dim[{0}] = dim{0};", index, above);
+    }
     for (int index = 0; index < argument_count(); ++index) {
       const Argument& argument = signature_.arguments[index];
       if (all_scalars ? argument.kind == Argument::Kind::scalar : shapes_workspace(argument))

@@ -57,20 +57,6 @@ class MapCache {
   std::array<Entry, 256> entries_{};
 };
 
-class DriverEncoder final : public MapEncoder {
- public:
-  explicit DriverEncoder(Context& context) : context_(context) {}
-
-  std::uint64_t zeros() override { return context_.zeros(); }
-  void encode(const PlainTensorMap& plain, EncodedMap& encoded) override {
-    thread_local const std::unique_ptr<MapCache> cache = std::make_unique<MapCache>();
-    encoded = cache->get(context_, plain);
-  }
-
- private:
-  Context& context_;
-};
-
 LaunchConfig config_of(const Program& program, std::int64_t blocks, Stream stream) {
   return {{static_cast<unsigned>(blocks), 1, 1},
           {static_cast<unsigned>(program.threads), 1, 1},
@@ -101,6 +87,11 @@ kiln_image image_for(const std::string& arch, const Gpu& gpu) {
 }
 
 }  // namespace
+
+void DriverEncoder::encode(const PlainTensorMap& plain, EncodedMap& encoded) {
+  thread_local const std::unique_ptr<MapCache> cache = std::make_unique<MapCache>();
+  encoded = cache->get(context_, plain);
+}
 
 ArchName::ArchName(const std::string& arch) {
   suffix =

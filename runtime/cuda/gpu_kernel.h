@@ -21,6 +21,18 @@ struct ArchName {
 /// Throws `Error` unless code for `arch` runs on `gpu`.
 void require_runnable(const std::string& arch, const Gpu& gpu);
 
+/// Encodes tensor maps in a context, which must be current. Each thread remembers its latest ones.
+class DriverEncoder final : public MapEncoder {
+ public:
+  explicit DriverEncoder(Context& context) : context_(context) {}
+
+  std::uint64_t zeros() override { return context_.zeros(); }
+  void encode(const PlainTensorMap& plain, EncodedMap& encoded) override;
+
+ private:
+  Context& context_;
+};
+
 class GpuKernel {
  public:
   struct Loaded {

@@ -5,7 +5,6 @@
 
 #include <bit>
 #include <cstring>
-#include <limits>
 
 #include "runtime/launch/rules.h"
 #include "runtime/launch/variants.h"
@@ -59,10 +58,10 @@ void Plan::evaluate(Frame& frame) const {
   frame.slots.grow(tape_.size());
   tape_.run(frame.slots.data(), binder_.tape().size());
 
-  const std::int64_t blocks = frame.slots[blocks_];
-  if (blocks == KILN_UNDEFINED ||
-      (!program_.persistent && blocks > std::numeric_limits<std::int32_t>::max() - program_.cluster + 1)) {
-    throw Error(signature.where, fmt::format("the grid of {} has more than 2^31 - 1 blocks", signature.name),
+  if (kiln_too_many_blocks(frame.slots[blocks_], program_.persistent ? 1 : 0, program_.cluster) != 0) {
+    throw Error(signature.where,
+                fmt::format("the grid of {} has more than {} blocks", signature.name,
+                            program_.persistent ? "2^30" : "2^31 - 1"),
                 "give each block more work");
   }
   for (std::size_t at = 0; at < parameters_.size(); ++at) {

@@ -199,6 +199,11 @@ static inline int kiln_settle_map(int rank, uint64_t* extents, uint64_t* strides
   return empty;
 }
 
+/* A persistent kernel counts its work in 32 bits and steps past the end, so it has the lower limit. */
+static inline int kiln_too_many_blocks(int64_t wanted, int persistent, int cluster) {
+  return wanted == KILN_UNDEFINED || wanted > (persistent ? 1 << 30 : INT32_MAX / cluster * cluster);
+}
+
 /* The blocks to start, in whole clusters. `resident` is how many fit at once if the kernel is persistent, else 0. */
 static inline int64_t kiln_blocks_to_start(int64_t wanted, int64_t resident, int cluster) {
   const int64_t blocks = resident > 0 && resident < wanted ? resident : wanted;

@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <fstream>
 
 #include "runtime/aot/interface.h"
 #include "runtime/aot/source.h"
@@ -42,16 +41,8 @@ Launcher just_in_time(const Program& given) {
 
 Launcher ahead_of_time(const Program& program, bool as_c) {
   const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {program.arch});
-  const runtime::TemporaryFolder folder;
-  std::ofstream(folder.path() / "probe.h") << runtime::aot::header_text("probe", program.signature, {});
-  std::ofstream(folder.path() / "probe.c") << runtime::aot::source_text("probe", {{program, binary.cubin, binary.ptx}});
-  const std::string object = folder.path() / "probe.so";
-  const runtime::ProcessResult built = runtime::run_process(
-      {"cc", "-x", as_c ? "c" : "c++", as_c ? "-std=c99" : "-std=c++11", "-Wall", "-Wextra", "-Wconversion",
-       "-pedantic", "-Werror", "-shared", "-fPIC", "-o", object, folder.path() / "probe.c"});
-  if (!built.succeeded) throw std::logic_error(built.output);
-  void* handle = ::dlopen(object.c_str(), RTLD_NOW | RTLD_NODELETE);
-  if (handle == nullptr) throw std::logic_error(::dlerror());
+  void* handle = load_library("probe", runtime::aot::header_text("probe", program.signature, {}),
+                              runtime::aot::source_text("probe", {{program, binary.cubin, binary.ptx}}), as_c);
   using Launch = int(std::int64_t, std::int64_t, void*, const std::int64_t*, std::int8_t, float, const void*, void*,
                      std::size_t, CUstream);
   auto* launch = reinterpret_cast<Launch*>(::dlsym(handle, "probe_launch"));
@@ -119,6 +110,8 @@ TEST_P(Launches, PersistentGridsStopAtWhatIsResident) {
   const Launcher paired = build(program);
   EXPECT_EQ(run(program, paired, 1000).blocks, 10);
   EXPECT_EQ(run(program, paired, 7).blocks, 8);
+  EXPECT_EQ(run(program, paired, 1 << 30, 0).blocks, 10);
+  EXPECT_THAT(error_of([&] { run(program, paired, (1 << 30) + 1, 0); }), HasSubstr("grid"));
 }
 
 TEST_P(Launches, WorkspacesAreTheCallersOrOrderedByTheStream) {

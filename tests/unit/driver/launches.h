@@ -1,8 +1,10 @@
 // Records what reaches the mock driver.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstring>
-#include <ostream>
+#include <fstream>
 
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/launch/plan.h"
@@ -38,6 +40,19 @@ inline std::size_t parameter_bytes(const runtime::Parameter& parameter, const ru
     case Kind::tensor_map: return 128;
     default: return 8;
   }
+}
+
+/// Builds an ahead-of-time library as strict C or C++, and gives its handle from `dlopen`.
+inline void* load_library(const std::string& name, const std::string& header, const std::string& source, bool as_c) {
+  const runtime::TemporaryFolder folder;
+  const std::string stem = folder.path() / name;
+  std::ofstream(stem + ".h") << header;
+  std::ofstream(stem + ".c") << source;
+  const runtime::ProcessResult built = runtime::run_process(
+      {"cc", "-x", as_c ? "c" : "c++", as_c ? "-std=c99" : "-std=c++11", "-Wall", "-Wextra", "-Wconversion",
+       "-pedantic", "-Werror", "-shared", "-fPIC", "-o", stem + ".so", stem + ".c"});
+  void* handle = built.succeeded ? ::dlopen((stem + ".so").c_str(), RTLD_NOW) : throw std::logic_error(built.output);
+  return handle != nullptr ? handle : throw std::logic_error(::dlerror());
 }
 
 class MockDriver : public ::testing::Test {
@@ -114,7 +129,7 @@ inline runtime::Program probe(const std::string& arch, bool workspaces) {
     program.parameters.insert(program.parameters.end(), {{Kind::pointer, 4}, {Kind::pointer, 5}});
   }
   program.variant.resize(program.signature.arguments.size(), {0, 16});
-  program.variant[0] = {1, 16, true};
+  program.variant[0] = {1, 16, true, true};
   program.tensor_maps = {{0, 2, {n, m}, {Expr::binary(Expr::Op::mul, stride, Expr::constant(2))}, {32, 8}, 64}};
   program.blocks = m;
   program.threads = 96;
