@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 #include "runtime/emulator/instructions.h"
@@ -135,21 +136,28 @@ void commit(Batches& batches) {
 
 void wait_copies(Thread& thread, int groups_left) { wait_for(thread, thread.copies, groups_left, false); }
 
+// The thread's copies are an agent of their own, whose time is the number of tickets made, so that one arrival stands
+// for all earlier copies.
 void arrive_after_copies(Thread& thread, int offset) {
   Mbarrier& barrier = find_barrier(thread, *thread.block, offset);
   Cluster& cluster = thread.cluster();
-  thread.copies.open = false;
-  const std::size_t issued = cluster.tickets.size();
-  cluster.start_async(barrier, [&thread, &cluster, &barrier, issued, line = thread.line()] {
-    const Epoch end = signal(cluster.launch, line, barrier, 1, 0);
-    // The arrival stands for all earlier copies, but each keeps the first that was issued after it.
-    for (auto batch = thread.copies.list.rbegin(); batch != thread.copies.list.rend(); ++batch) {
-      if (batch->shared_ticket >= issued) continue;
-      if (batch->signal_order != 0 && batch->signal_order <= issued) break;
-      make(batch->transfers);
-      batch->signal_order = issued;
-      cluster.tickets[batch->shared_ticket].signalled = end;
+  Batches& copies = thread.copies;
+  if (copies.agent == 0) copies.agent = cluster.add_agent();
+  copies.open = false;
+  const Epoch issued = {copies.agent, static_cast<std::uint32_t>(cluster.tickets.size())};
+  for (const Batch& batch : std::views::reverse(copies.list)) {
+    Epoch& signalled = cluster.tickets[batch.shared_ticket].signalled;
+    if (signalled.time != 0) break;
+    signalled = issued;
+  }
+  cluster.start_async(barrier, [&copies, &cluster, &barrier, issued, line = thread.line()] {
+    for (Batch& batch : std::views::reverse(copies.list)) {
+      if (batch.shared_ticket >= issued.time) continue;
+      if (std::exchange(batch.arrived, true)) break;
+      make(batch.transfers);
     }
+    barrier.gate.gathered.learn(issued, Path::any);
+    signal(cluster.launch, line, barrier, 1, 0);
   });
 }
 

@@ -68,13 +68,14 @@ struct Transfer {
 struct Batch {
   std::vector<Transfer> transfers;  // those yet to be made
   std::uint32_t shared_ticket = 0, global_ticket = 0;
-  std::uint32_t group = 0;       // how many commits came before it
-  std::size_t signal_order = 0;  // of the `arrive_after_copies` that it counts as ended by: the tickets made by then
+  std::uint32_t group = 0;  // how many commits came before it
+  bool arrived = false;     // whether an `arrive_after_copies` has ended it
 };
 
 struct Batches {
   std::vector<Batch> list;  // oldest first
   std::uint32_t commits = 0;
+  int agent = 0;      // for `arrive_after_copies`; 0 until the first
   bool open = false;  // whether the last may still grow
 };
 

@@ -121,6 +121,16 @@ TEST_F(Findings, AsyncCopiesOwnTheirBytes) {
   expect("copy_async<4>(4 * t, in, t, 4);", 1, "sm_75 has no cp.async");
 }
 
+TEST_F(Findings, AnArrivalAfterCopiesStandsForAllEarlierOnes) {
+  const std::string copies = R"(
+    if (t < 2) init_barrier(1024 + 8 * t, 64);
+    sync_block();
+    for (i32 i = 0; i < 2; ++i) copy_async<4>(256 * i + 4 * t, in, t, 4), arrive_after_copies(1024 + 8 * i);
+  )";
+  expect(needs(copies + "wait_barrier(1024 @+ 8@, 0); load_shared<i32>(4 * (63 - t)); load_shared<i32>(256 + 4 * t);"),
+         4, "race in shared memory: a read while a cp.async write may still be in flight");
+}
+
 TEST_F(Findings, TmaLoads) {
   use_hopper();
   const std::string start = "if (t == 0) { init_barrier(1024, 1); fence_barrier_init(); } sync_block();\n";
