@@ -72,6 +72,7 @@ void release_in(const Context& context, const Driver& api, Release release) noex
   Handle popped = nullptr;
   if (api.context_id(context.handle(), &id) != 0 || id != context.id() || api.push_context(context.handle()) != 0)
     return;
+  const RelaxedCapture relaxed;
   release();
   api.pop_context(&popped);
 }

@@ -18,7 +18,7 @@ using Handle = void*;           // a context, module, function, pool, graph, eve
 constexpr Result out_of_memory = 2, unsupported_ptx_version = 222;
 
 /// `CUdevice_attribute`.
-enum class Attribute : std::int32_t {  // NOLINT(performance-enum-size): the driver's
+enum class Attribute : std::int32_t {
   sm_count = 16,
   major = 75,
   minor = 76,

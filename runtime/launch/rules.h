@@ -25,8 +25,6 @@ inline void store_tensor(const TensorView& view, std::int64_t* t) {
   }
 }
 
-inline void* as_pointer(std::uint64_t address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): the driver's addresses are integers
-}
+inline void* as_pointer(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
 }  // namespace kiln::runtime

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// NOLINTBEGIN(readability-identifier-naming): the names are the driver's
 // performance-no-int-to-ptr)
 
 struct CUctx_st {
@@ -372,5 +372,5 @@ CUresult cuEventRecord(CUevent event, CUstream) {
   return unless(ok, [&] { event->time = now; });
 }
 
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// NOLINTEND(readability-identifier-naming): the names are the driver's
 // performance-no-int-to-ptr)

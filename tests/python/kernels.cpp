@@ -15,7 +15,7 @@ Kernel widen(const Params& p) {
     const Value factor = scalar("factor", i32);
     const Tensor y = output("Y", f32, {m, n});
     auto [row, part] = grid({m, ceil_div(n, 32)}, 32);
-    for (auto [j] : parallel(32)) y(row, part * 32 + j) = cast(f32, x(row, part * 32 + j)) * factor + bias;
+    for (const Value j : parallel(32)) y(row, part * 32 + j) = cast(f32, x(row, part * 32 + j)) * factor + bias;
   });
 }
 KILN_EXPORT(widen);

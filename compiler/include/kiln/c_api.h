@@ -3,7 +3,6 @@
  * A function that returns `int` gives 0 on success. Otherwise `kiln_last_error()` says what went wrong. */
 #pragma once
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -77,4 +76,3 @@ int kiln_function_launch(const kiln_function* function, const kiln_argument* arg
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */

@@ -1,6 +1,6 @@
 // Calls through the host API, on each device.
 #include <array>
-#include <thread>
+#include <future>
 
 #include "tests/support/host.h"
 
@@ -64,18 +64,18 @@ TEST_P(Calls, WorkspacesAndTablesArrive) {
 
 TEST_P(Calls, ThreadsShareAFunction) {
   const Function f = device_.compile(scale_rows());
-  std::vector<std::jthread> threads;
+  std::vector<std::future<void>> threads;
   threads.reserve(4);
   for (int factor = 0; factor < 4; ++factor) {
-    threads.emplace_back([&, factor] {
+    threads.push_back(std::async(std::launch::async, [&, factor] {
       const Array x = filled(f32, {9, 36}, factor), y = device_.array(f32, {9, 36});
       f(x, factor, y);
       std::vector<double> want = x.values();
       for (double& value : want) value *= factor;
       EXPECT_EQ(y.values(), want);
-    });
+    }));
   }
-  threads.clear();
+  for (std::future<void>& thread : threads) thread.get();
   EXPECT_LE(f.variant_count(), 1);
 }
 

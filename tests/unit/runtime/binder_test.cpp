@@ -97,7 +97,7 @@ TEST(Binder, FindsDimsInsideExtents) {
 }
 
 TEST(Binder, OverlapAgreesWithEnumeration) {
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed): the test must repeat
+  std::mt19937 random(1);
   const auto between = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
   int overlaps = 0;
   for (int round = 0; round < 4000; ++round) {
