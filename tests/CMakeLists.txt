@@ -1,4 +1,4 @@
-# The tests. Labels: unit, lit, accept, python and install say what runs; `gpu` marks tests that skip without a GPU, and
+# The tests. Labels: unit, lit, accept, fuzz, python and install say what runs; `gpu` marks tests that skip without a GPU, and
 # `foreign` those that load Kiln into a program of another build, which a sanitized library cannot join.
 find_package(GTest REQUIRED)
 include(GoogleTest)
@@ -61,6 +61,11 @@ foreach(group gemm language mistakes sparse)
   endif()
 endforeach()
 kiln_script_test(accept.operators.gpu "accept;gpu;foreign" ${KILN_PYTHON} tests/accept/operators.py)
+
+set(fuzz $<TARGET_FILE:kiln-fuzz> --rotate)
+kiln_script_test(fuzz.emulator fuzz ${fuzz} --count 24 --shrink 0)
+kiln_script_test(fuzz.stored fuzz ${fuzz} --count 9 --stored)
+kiln_script_test(fuzz.gpu "fuzz;gpu" ${fuzz} --count 24 --shrink 0 --device gpu)
 
 # Each pytest file is one test, named after its folder and itself.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)

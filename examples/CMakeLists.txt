@@ -1,0 +1,13 @@
+# Each file is a program and a test: 02_gemm.cpp becomes example_gemm.
+file(GLOB examples CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS examples)
+  cmake_path(GET source STEM name)
+  string(REGEX REPLACE "^[0-9]+_" "" name ${name})
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE kiln kiln_settings)
+  # The host code only checks results, and takes longer to optimise than to run.
+  target_compile_options(example_${name} PRIVATE -O1)
+  add_test(NAME example.${name} COMMAND example_${name})
+  set_tests_properties(example.${name} PROPERTIES LABELS examples TIMEOUT 600
+                       ENVIRONMENT KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
+endforeach()
