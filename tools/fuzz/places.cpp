@@ -74,7 +74,7 @@ Global Generator::scratch(DType type, const Shape& window) {
   }
   std::vector<Part> parts(found->rank());
   parts[0] = {place_[2]};
-  return found->slice(parts);
+  return script_.let(found->slice(parts));
 }
 
 Global Generator::part_of(const Global& tensor) {
@@ -87,7 +87,7 @@ Global Generator::part_of(const Global& tensor) {
     part[0] = part[0] * choices_.pick({1, 16});
     part.push_back(number(extent - choices_.below(extent + 1)));
   }
-  return part_of(tensor.slice(parts));
+  return part_of(script_.let(tensor.slice(parts)));
 }
 
 Terms Generator::start_in(const Global& tensor, const Shape& window) {
@@ -124,9 +124,8 @@ Buffer Generator::part_of(const Buffer& tile) {
     if (kind == 1) part = {index_below(extent / length, 0) * length, length};
     if (kind == 2) part = {index_below(extent - length + 1, 0), length};
     if (kind == 3) part = {index_below(extent, 0)};
-    if (!part.empty()) part[0] = script_.let(part[0]);
   }
-  return tile.slice(parts);
+  return script_.let(tile.slice(parts));
 }
 
 // The later that a tile was made, the likelier it is. In a parallel loop, so is one of the loop's shape.

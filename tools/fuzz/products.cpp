@@ -66,8 +66,8 @@ void Generator::small_product() {
       twice[axis] *= 2;
       const Buffer whole = new_written_tile(type, twice, shared_percent);
       std::vector<Part> parts(2);
-      parts[axis] = {script_.let(index_below(2, 0) * shape[axis]), shape[axis]};
-      return whole.slice(parts);
+      parts[axis] = {index_below(2, 0) * shape[axis], shape[axis]};
+      return script_.let(whole.slice(parts));
     }
     const auto found =
         find_tile([&](const Buffer& tile) { return tile.shape == shape && tile.type == type && !tile.is_large; });
@@ -104,7 +104,10 @@ void Generator::tiled_product(const Global& out, int m, int n) {
     if (visible_.tiles.size() == before + 1) visible_.tiles.pop_back();
   };
   const int across = ceil_div(out.shape[1], n), down = ceil_div(out.shape[0], m);
-  if (across == columns_ && down == rows_ && !choices_.chance(15)) return one_tile(place_[1] * m, place_[0] * n);
+  if (across == columns_ && down == rows_ && !choices_.chance(15)) {
+    const Term row = script_.let(place_[1] * m), column = script_.let(place_[0] * n);
+    return one_tile(row, column);
+  }
 
   const Term columns = script_.let(apply("ceil_div", script_.size(out.shape[1]), n));
   const Term tiles = columns * apply("ceil_div", script_.size(out.shape[0]), m);
@@ -142,9 +145,9 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
       parts.push_back(choices_.chance(70) ? Part{start, script_.run_time(extent - choices_.below(extent / 2 + 1))}
                                           : Part{});
     }
-    return tensor.slice(parts);
+    return script_.let(tensor.slice(parts));
   };
-  const Global A = feeds_back                         ? whole_a.slice({{place_[2]}, {}, {}})
+  const Global A = feeds_back                         ? script_.let(whole_a.slice({{place_[2]}, {}, {}}))
                    : twist == Twist::views && !sparse ? viewed(whole_a)
                                                       : whole_a;
   const Global B = twist == Twist::views ? viewed(whole_b) : whole_b;

@@ -189,6 +189,16 @@ Term Script::let(const Term& term) {
   return {term.value, title};
 }
 
+template <class Memory>
+Place<Memory> Script::let(Place<Memory> view) {
+  const std::string title = name("part");
+  write(format("{} {} = {};", std::is_same_v<Memory, Tile> ? "Tile" : "Tensor", title, view.text));
+  view.text = title;
+  return view;
+}
+template Buffer Script::let(Buffer);
+template Global Script::let(Global);
+
 Variable Script::variable(DType type, const Term& initial) {
   const std::string title = name("v");
   write(format("Var {} = var({}, {});", title, dtype_name(type), initial.text));

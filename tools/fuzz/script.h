@@ -84,7 +84,10 @@ class Script {
   Term size(int value);
   Terms start_grid(const Term& x, const Term& y, int threads);
 
+  /// Names it in a statement of its own.
   Term let(const Term& term);
+  template <class Memory>
+  Place<Memory> let(Place<Memory> view);
   Variable variable(DType type, const Term& initial);
   void assign(const Variable& variable, const Term& term);
   Buffer tile(bool shared, DType type, const Shape& shape);

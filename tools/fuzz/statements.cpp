@@ -330,7 +330,7 @@ void Generator::show(const Buffer& tile) {
   Terms start{place_[2]};
   if (visible_.trip) {
     extents.push_back(trips_shown);
-    start.push_back(*visible_.trip % trips_shown);
+    start.push_back(script_.let(*visible_.trip % trips_shown));
   }
   const Terms leading = start;
   for (const int extent : tile.shape) {
