@@ -31,7 +31,7 @@ struct Constants {
   }
 };
 
-void absorb(State& state, const char* block, const Constants& constants) {
+void absorb(State& state, std::string_view block, const Constants& constants) {
   using std::rotr;
   std::array<std::uint32_t, 64> w{};
   for (int i = 0; i < 64; ++i) w[i / 4] = w[i / 4] << 8 | static_cast<unsigned char>(block[i]);
@@ -63,12 +63,12 @@ std::string sha256(std::string_view bytes) {
   static const Constants constants;
   State state = constants.initial;
   const std::uint64_t bits = std::uint64_t{bytes.size()} * 8;
-  for (; bytes.size() >= 64; bytes.remove_prefix(64)) absorb(state, bytes.data(), constants);
+  for (; bytes.size() >= 64; bytes.remove_prefix(64)) absorb(state, bytes, constants);
 
   std::string tail = std::string(bytes) + '\x80';
   tail.resize(tail.size() <= 56 ? 56 : 120);
   for (int shift = 56; shift >= 0; shift -= 8) tail += static_cast<char>(bits >> shift);
-  for (std::size_t at = 0; at < tail.size(); at += 64) absorb(state, tail.data() + at, constants);
+  for (std::size_t at = 0; at < tail.size(); at += 64) absorb(state, std::string_view(tail).substr(at), constants);
   return fmt::format("{:08x}", fmt::join(state, ""));
 }
 

@@ -78,7 +78,7 @@ inline Kernel scale_rows(const Params& p = {}) {
     auto [bx, by] = grid({ceil_div(n, 32), ceil_div(m, rows)}, threads);
     const Tile tile = alloc_shared(f32, {rows + 8 * spare, 32});
     copy(x.at(by * rows, bx * 32), tile);
-    for (auto [i, j] : parallel(rows, 32)) y(by * rows + i, bx * 32 + j) = tile(i, j) * factor + bias;
+    for (const auto& [i, j] : parallel(rows, 32)) y(by * rows + i, bx * 32 + j) = tile(i, j) * factor + bias;
   });
 }
 

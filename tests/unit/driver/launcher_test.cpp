@@ -22,13 +22,15 @@ using Launcher = std::function<void(const TensorView& x, const LaunchOptions& op
 
 Launcher just_in_time(const Program& given) {
   struct Parts {
+    explicit Parts(Program copied) : program(std::move(copied)) {}
+
     Program program;
     runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {program.arch});
     runtime::Binder binder{program.signature};
     runtime::Plan plan{binder, program};
     runtime::cuda::GpuKernel kernel{plan, binary};
   };
-  return [parts = std::shared_ptr<Parts>(new Parts{given})](const TensorView& x, const LaunchOptions& options) {
+  return [parts = std::make_shared<Parts>(given)](const TensorView& x, const LaunchOptions& options) {
     const runtime::cuda::ContextScope scope(-1);
     runtime::Frame frame;
     parts->binder.bind({x, -3, 1.5, TensorView(list.data(), i16, {3}, Memory::host)}, {Memory::gpu}, frame);
