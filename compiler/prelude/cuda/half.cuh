@@ -17,13 +17,13 @@ KILN_INLINE u32 fma_pair(u32 a, u32 b, u32 c, bf16) {
 // @provides Half
 // Defined for the 16-bit floats and their vectors.
 template <class T> struct Half {};
-template <class T, int N> struct Half<Vec<T, N>> : Half<T> { static constexpr int pairs = (N + 1) / 2; };
+template <class T, int N> struct Half<Vec<T, N>> : Half<T> { enum : int { pairs = (N + 1) / 2 }; };
 
 // @always if f16
-template <> struct Half<f16> { typedef f16 Element; static constexpr u32 pairs = 1, one = 0x3c003c00; };
+template <> struct Half<f16> { typedef f16 Element; enum : u32 { pairs = 1, one = 0x3c003c00 }; };
 
 // @always if bf16
-template <> struct Half<bf16> { typedef bf16 Element; static constexpr u32 pairs = 1, one = 0x3f803f80; };
+template <> struct Half<bf16> { typedef bf16 Element; enum : u32 { pairs = 1, one = 0x3f803f80 }; };
 
 // @always if f16|bf16
 template <char op, class T> KILN_INLINE T combine_halves(const T& a, const T& b) {

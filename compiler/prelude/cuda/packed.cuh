@@ -2,7 +2,7 @@
 
 // @provides convert
 // Specialised where `count` elements convert faster together than one by one.
-template <class To, class From> struct Packed { static constexpr int count = 0; };
+template <class To, class From> struct Packed { enum : int { count = 0 }; };
 
 template <class To, class From, int N> KILN_INLINE Vec<To, N> convert(const Vec<From, N>& x) {
   constexpr int count = Packed<To, From>::count;
@@ -25,19 +25,19 @@ template <class To, class From, int N> KILN_INLINE Vec<To, N> convert(const Vec<
 
 // @provides convert if f16 from80
 template <> struct Packed<f16, f32> {
-  static constexpr int count = 2;
+  enum : int { count = 2 };
   static KILN_INLINE Vec<f16, 2> apply(const f32* x) { return {{f32_to_f16x2(x[0], x[1])}}; }
 };
 
 // @provides convert if bf16 from80
 template <> struct Packed<bf16, f32> {
-  static constexpr int count = 2;
+  enum : int { count = 2 };
   static KILN_INLINE Vec<bf16, 2> apply(const f32* x) { return {{f32_to_bf16x2(x[0], x[1])}}; }
 };
 
 // @provides convert if e4m3 from89
 template <> struct Packed<e4m3, f32> {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<e4m3, 4> apply(const f32* x) {
     return {{join_halves(f32_to_e4m3x2(x[0], x[1]), f32_to_e4m3x2(x[2], x[3]))}};
   }
@@ -45,7 +45,7 @@ template <> struct Packed<e4m3, f32> {
 
 // @provides convert if e5m2 from89
 template <> struct Packed<e5m2, f32> {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<e5m2, 4> apply(const f32* x) {
     return {{join_halves(f32_to_e5m2x2(x[0], x[1]), f32_to_e5m2x2(x[2], x[3]))}};
   }
@@ -53,7 +53,7 @@ template <> struct Packed<e5m2, f32> {
 
 // @provides convert if e4m3
 template <> struct Packed<f16, e4m3> {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<f16, 4> apply(const u32* x) {
     return {{e4m3x2_to_f16x2(*x), e4m3x2_to_f16x2(high_half(*x))}};
   }
@@ -61,7 +61,7 @@ template <> struct Packed<f16, e4m3> {
 
 // @provides convert if e5m2
 template <> struct Packed<f16, e5m2> {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<f16, 4> apply(const u32* x) {
     return {{permute_bytes(*x, 0, 0x1404), permute_bytes(*x, 0, 0x3424)}};
   }
@@ -69,7 +69,7 @@ template <> struct Packed<f16, e5m2> {
 
 // @provides Fp8ToF32
 template <class From> struct Fp8ToF32 {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<f32, 4> apply(const u32* x) {
     const Vec<f16, 4> half = Packed<f16, From>::apply(x);
     return {{f16_to_f32(half[0].bits), f16_to_f32(half[1].bits), f16_to_f32(half[2].bits), f16_to_f32(half[3].bits)}};
@@ -85,7 +85,7 @@ template <> struct Packed<f32, e5m2> : Fp8ToF32<e5m2> {};
 // @provides ByteToF16
 // A byte under 0x64 reads as 1024 more than its value. `flip` first makes a signed one unsigned.
 template <u32 flip> struct ByteToF16 {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<f16, 4> apply(const u32* x) {
     const u32 bytes = *x ^ flip * 0x01010101, bias = (0xe400 | flip) * 0x10001;
     return {{fma_f16x2(permute_bytes(bytes, 0x64, 0x4140), 0x3c003c00, bias),
@@ -102,7 +102,7 @@ template <> struct Packed<f16, u8> : ByteToF16<0> {};
 // @provides ByteToBf16
 // Seven bits under 0x43 read as 128 more than their value. The eighth chooses what to take off.
 template <bool has_sign> struct ByteToBf16 {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE u32 pair(u32 bytes) {
     const u32 top = and_xor(bytes, 0x00800080, has_sign ? 0xc300c300 : 0x43004300);
     const u32 bias = has_sign ? top : fma_bf16x2(top, 0x3f803f80, 0xc380c380);
@@ -122,7 +122,7 @@ template <> struct Packed<bf16, u8> : ByteToBf16<false> {};
 // @provides NibbleToHalf
 // A nibble combined with `zero` reads as `zero` more than its value.
 template <class To, u32 zero, u32 one> struct NibbleToHalf {
-  static constexpr int count = 8;
+  enum : int { count = 8 };
   static KILN_INLINE Vec<To, 8> apply(const u32* x) {
     Vec<To, 8> result;
 #pragma unroll
@@ -148,7 +148,7 @@ template <> struct Packed<bf16, u4> : NibbleToHalf<bf16, 0x4300, 0x3f80> {};
 
 // @provides NibbleToByte
 template <class To, bool has_sign> struct NibbleToByte {
-  static constexpr int count = 8;
+  enum : int { count = 8 };
   static KILN_INLINE u32 extend(u32 x) {
     return has_sign ? (and_xor(x, 0x0f0f0f0f, 0x08080808) + 0x78787878) ^ 0x80808080 : x & 0x0f0f0f0f;
   }
@@ -175,7 +175,7 @@ KILN_INLINE u32 look_up_e2m1(u32 x, int high, u64 table, u32 signs = 0x80808080)
 
 // @provides E2m1ToHalf
 template <class To, u64 high_bytes, u64 low_bytes> struct E2m1ToHalf {
-  static constexpr int count = 8;
+  enum : int { count = 8 };
   static KILN_INLINE Vec<To, 8> apply(const u32* x) {
     Vec<To, 8> result;
 #pragma unroll
@@ -196,7 +196,7 @@ template <> struct Packed<bf16, e2m1> : E2m1ToHalf<bf16, 0x404040403f3f3f00, 0xc
 
 // @provides convert if e2m1 e4m3
 template <> struct Packed<e4m3, e2m1> {
-  static constexpr int count = 8;
+  enum : int { count = 8 };
   static KILN_INLINE Vec<e4m3, 8> apply(const u32* x) {
     return {{look_up_e2m1(*x, 0, 0x4c4844403c383000), look_up_e2m1(*x, 1, 0x4c4844403c383000)}};
   }
@@ -204,7 +204,7 @@ template <> struct Packed<e4m3, e2m1> {
 
 // @provides convert if e8m0 bf16
 template <> struct Packed<bf16, e8m0> {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static KILN_INLINE Vec<bf16, 4> apply(const u32* x) {
     // The codes 0 and 255, whose bits are all alike, also set the top bit of the mantissa: a subnormal and a NaN.
     const u32 alike = ~(((*x ^ *x >> 1) & 0x7f7f7f7f) + 0x7f7f7f7f) & 0x80808080;

@@ -62,7 +62,7 @@ template <class A, class B> struct Choose<false, A, B> { typedef B type; };
 // @always
 // N elements in registers. Narrow ones share 32-bit words, the first lowest; spare bits of the last word mean nothing.
 template <class T, int N> struct Vec {
-  static constexpr int width = bits_of<T>, per_word = width < 32 ? 32 / width : 1, size = (N - 1) / per_word + 1;
+  enum : int { width = bits_of<T>, per_word = width < 32 ? 32 / width : 1, size = (N - 1) / per_word + 1 };
   typename Choose<(width < 32), u32, T>::type words[size];
 
   KILN_INLINE T operator[](int i) const {

@@ -112,6 +112,7 @@ TEST(Prelude, LargeFragmentsStayInRegisters) {
   const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {program.arch});
   EXPECT_EQ(binary.stack_bytes, 0);
   EXPECT_THAT(binary.ptx, HasSubstr("st.global.v4"));
+  EXPECT_THAT(binary.ptx, Not(HasSubstr("\n.global")));  // NVRTC gives each static member a variable
 }
 
 TEST(Prelude, ReservesItsOwnNamesAndCudas) {
