@@ -34,3 +34,15 @@ function(kiln_sources result)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
+
+# Lets `target` share one precompiled header with the other targets of `group`, which must have the same flags. The
+# group's first target builds it, from cmake/precompiled.h and any further headers given.
+function(kiln_precompile target group)
+  get_property(first GLOBAL PROPERTY kiln_precompiled_${group})
+  if(first)
+    target_precompile_headers(${target} REUSE_FROM ${first})
+  elseif(KILN_PRECOMPILE)
+    set_property(GLOBAL PROPERTY kiln_precompiled_${group} ${target})
+    target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h ${ARGN})
+  endif()
+endfunction()
