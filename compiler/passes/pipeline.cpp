@@ -1,9 +1,163 @@
+// The list of passes, and the driver that runs it.
 #include "compiler/pipeline.h"
+
+#include <mlir/IR/Verifier.h>
+
+#include <cstdlib>
+
+#include "compiler/codegen/printer.h"
+#include "compiler/frontend/signature.h"
+#include "compiler/lowering/lower_to_simt.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/attributes.h"
+#include "compiler/support/module.h"
 
 namespace kiln::compiler {
 
-runtime::Program build_program(std::string_view /*mlir*/, const PipelineOptions& /*options*/) {
-  throw InternalError("the pass list is empty");
+using namespace mlir;
+
+ArrayRef<Pass> tile_passes() {
+  constexpr Pass clean_up{"simplify", "Fold, hoist and remove dead ops", simplify};
+  constexpr Pass unslice{"resolve-slices", "Index whole tiles in place of slices", resolve_slices};
+  static constexpr auto passes = std::to_array<Pass>({
+      {"normalize", "Rewrite the author's forms into a few", normalize},
+      {"resolve-views", "Index whole tensors in place of views", resolve_views},
+      unslice,
+      clean_up,
+      {"defer-factors", "Leave constant factors to the uses that absorb them", defer_factors},
+
+      {"orient-shared", "Lay shared tiles out as their tensors lie", orient_shared},
+      {"select-instructions", "Turn gemms into tensor-core instructions", select_instructions},
+      unslice,
+      {"fold-clears", "Let wgmma overwrite a cleared accumulator", fold_clears},
+      {"form-rings", "Choose copy engines, and give rings to tiles that may load ahead", form_rings},
+      {"prefetch", "Run other loads ahead through registers", prefetch},
+      clean_up,
+
+      {"infer-layouts", "Give fragments and loops their layouts", infer_layouts},
+      {"convert-layouts", "Send through shared memory what registers cannot hold", convert_layouts},
+      {"hoist-loads", "Load broadcast values once", hoist_loads},
+      {"stage-stores", "Store accumulators through shared memory", stage_stores},
+
+      {"fit-rings", "Take stages until shared memory fits", fit_rings},
+      {"place-blocks", "Order the blocks, make them persistent and pair them", place_blocks},
+      {"split-roles", "Give handed rings' fetches to producer warps", split_roles},
+      {"schedule-copies", "Run cp.async ahead, and wait for it", schedule_copies},
+      {"rotate-loops", "Overlap a trip's last gemm with the next trip", rotate_loops},
+      {"sink-releases", "Release slots where their gemms are waited for", sink_releases},
+      {"place-waits", "Wait for each wgmma as late as possible", place_waits},
+
+      {"allocate-shared", "Place shared tiles by liveness", allocate_shared},
+      {"place-barriers", "Place barriers and proxy fences", place_barriers},
+      {"take-turns", "Let warpgroups take turns at the tensor cores", take_turns},
+      {"unswitch-masks", "Drop masks from interior tiles", unswitch_masks},
+      {"expand-fetches", "Spell out each fetch and its fallback", expand_fetches},
+      {"check-layouts", "Verify that every thread holds what it uses", check_layouts},
+  });
+  return passes;
+}
+
+namespace {
+
+void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Program& program) {
+  OpBuilder builder(kernel);
+  // Only the options decide, whatever attributes a stored kernel brings.
+  kernel->walk([](Operation* op) {
+    for (const NamedAttribute attribute : llvm::to_vector(op->getDiscardableAttrs())) {
+      if (attribute.getName() != tile::stages_attribute) op->removeDiscardableAttr(attribute.getName());
+    }
+  });
+  kernel->setAttr(arch_attribute, builder.getStringAttr(options.arch));
+  if (options.precise) kernel->setAttr(precise_attribute, builder.getUnitAttr());
+  for (Operation& op : *kernel.getBody()) {
+    if (!isa<tile::ScalarOp, tile::TensorOp>(op)) continue;
+    const size_t number = program.variant.size();
+    const bool has_facts = isa<tile::TensorOp>(op);
+    const bool is_given = number < options.variant.size() &&
+                          !(has_facts && cast<tile::TensorOp>(op).getKind() == tile::TensorKind::table);
+    const runtime::TensorFacts facts = is_given    ? options.variant[number]
+                                       : has_facts ? tensor_facts(op.getResult(0))
+                                                   : runtime::TensorFacts();
+    if (has_facts)
+      op.setAttr(facts_attribute,
+                 builder.getDenseI32ArrayAttr({facts.unit_axis, facts.alignment, facts.whole_rows, facts.long_axis}));
+    program.variant.push_back(number < options.variant.size() ? options.variant[number] : facts);
+  }
+}
+
+// Tests set KILN_VERIFY_PASSES, since MLIR is usually built without assertions.
+class Checkpoint {
+ public:
+  Checkpoint(MLIRContext& context, const PipelineOptions& options) : options_(options), errors_(context) {}
+
+  void after(StringRef pass, Operation* op) {
+    rethrow_any();
+    if (options_.after_pass) {
+      std::string text;
+      llvm::raw_string_ostream stream(text);
+      op->print(stream, OpPrintingFlags().useLocalScope());
+      options_.after_pass(pass, text + "\n");
+    }
+    if (!verifies_ || succeeded(verify(op))) return;
+    try {
+      errors_.rethrow();
+    } catch (const Error& error) {
+      throw InternalError("after " + pass.str() + ": " + error.what());
+    }
+  }
+
+  void rethrow_any() const {
+    if (has_error()) errors_.rethrow();
+  }
+  bool has_error() const { return errors_.has_error(); }
+
+ private:
+  const PipelineOptions& options_;
+  ErrorCatcher errors_;
+  bool verifies_ = std::getenv("KILN_VERIFY_PASSES") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+};
+
+// Nothing if the kernel needs too much shared memory and a frugal attempt may need less.
+std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view mlir, const PipelineOptions& options,
+                                        bool frugal) {
+  OwningOpRef<tile::KernelOp> kernel = parse_kernel(context, mlir);
+  runtime::Program program{.arch = options.arch, .precise = options.precise, .signature = signature_of(*kernel)};
+  bind(*kernel, options, program);
+  std::vector<runtime::Note>& remarks = program.report.remarks;
+  const ScopedDiagnosticHandler listener(&context, [&](Diagnostic& diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Remark) return failure();
+    const runtime::Note note{line_of(diagnostic.getLocation()), diagnostic.str()};
+    if (llvm::none_of(remarks,
+                      [&](const runtime::Note& other) { return other.where == note.where && other.text == note.text; }))
+      remarks.push_back(note);
+    return success();
+  });
+  if (frugal) {
+    (*kernel)->setAttr(frugal_attribute, UnitAttr::get(&context));
+    remark(*kernel, "shared memory is too short for rings, staged stores and copies of operands");
+  }
+
+  Checkpoint checkpoint(context, options);
+  for (const Pass& pass : tile_passes()) {
+    pass.run(*kernel);
+    if (checkpoint.has_error() && pass.run == allocate_shared && !frugal) return std::nullopt;
+    checkpoint.after(pass.name, *kernel);
+  }
+  std::vector<MatrixCall> calls;
+  OwningOpRef<simt::KernelOp> function = lower_to_simt(*kernel, program, calls);
+  checkpoint.after("lower-to-simt", *function);
+  print_cuda(*function, calls, options.line_info, program);
+  checkpoint.rethrow_any();
+  return program;
+}
+
+}  // namespace
+
+runtime::Program build_program(std::string_view mlir, const PipelineOptions& options) {
+  Target::named(options.arch);
+  const std::unique_ptr<MLIRContext> context = make_context();
+  std::optional<runtime::Program> program = attempt(*context, mlir, options, /*frugal=*/false);
+  return program ? std::move(*program) : *attempt(*context, mlir, options, /*frugal=*/true);
 }
 
 }  // namespace kiln::compiler

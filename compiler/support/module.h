@@ -30,6 +30,7 @@ SourceLine line_of(mlir::Location location);
 class ErrorCatcher {
  public:
   explicit ErrorCatcher(mlir::MLIRContext& context);
+  bool has_error() const { return first_.has_value(); }
   /// Throws the first error as an `Error`. Call it outside MLIR's frames.
   [[noreturn]] void rethrow() const;
 

@@ -50,6 +50,11 @@ def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
   }];
 }
 
+def Tile_Ring : TypeDef<Tile_Dialect, "Ring"> {
+  let mnemonic = "ring";
+  let summary = "a ring of slots";
+}
+
 def Tile_Memory : AnyTypeOf<[Tile_Tensor, Tile_Buffer]>;
 def Tile_Index : AnyTypeOf<[I32, I64]>;
 def Tile_Scalar : Type<CPred<"::kiln::tile::is_scalar($_self)">, "a scalar">;
@@ -79,5 +84,6 @@ class Tile_Enum<string name, list<string> cases>
 def Tile_TensorKind : Tile_Enum<"TensorKind", ["input", "output", "inout", "table", "workspace", "zeroed_workspace"]>;
 def Tile_Reduction : Tile_Enum<"Reduction", ["sum", "max", "min"]>;
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", ["add", "max", "min", "cas"]>;
+def Tile_Engine : Tile_Enum<"Engine", ["threads", "async", "tma"]>;
 
 #endif

@@ -86,7 +86,7 @@ void print_digits(AsmPrinter& printer, StringRef keyword, const layout::Digits& 
 }  // namespace
 
 void TileDialect::initialize() {
-  addTypes<TensorType, BufferType>();
+  addTypes<TensorType, BufferType, RingType>();
   addAttributes<FragmentLayoutAttr, SharedLayoutAttr>();
   add_program_ops();
   add_schedule_ops();

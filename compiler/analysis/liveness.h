@@ -1,0 +1,24 @@
+// When tiles are live, and from that, where shared tiles lie and how many registers fragments need.
+#pragma once
+
+#include <llvm/ADT/MapVector.h>
+
+#include "dialects/tile/schedule_ops.h"
+
+namespace kiln::compiler {
+
+struct SharedPlan {
+  /// For each shared `tile.alloc` that is used, and each handed `tile.ring`.
+  llvm::MapVector<mlir::Operation*, int> offsets;
+  std::int64_t bytes = 0;
+};
+
+/// Tiles that are never live together may share memory.
+SharedPlan plan_shared(tile::KernelOp kernel);
+/// What a tile takes with all its slots.
+std::int64_t shared_bytes_of(mlir::Value tile);
+
+/// The most registers of one thread that fragments take at any time.
+int fragment_registers(tile::KernelOp kernel);
+
+}  // namespace kiln::compiler

@@ -1,0 +1,127 @@
+#include "compiler/analysis/transfers.h"
+
+#include "compiler/support/attributes.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+constexpr int longest_box = 256, most_map_axes = 5, box_alignment = 128;
+
+}  // namespace
+
+Bounds bounds_of(Value tensor, int axis) {
+  Operation* root = root_of(tensor).getDefiningOp();
+  const Value extent = isa<tile::TensorOp>(root) ? cast<tile::TensorOp>(root).getExtents()[axis]
+                                                 : cast<tile::TensorAtOp>(root).getExtents()[axis];
+  auto clip = tensor.getDefiningOp<tile::ClipOp>();
+  return clip ? Bounds{clip.getLows()[axis], clip.getHighs()[axis], extent} : Bounds{{}, extent, extent};
+}
+
+Transfer Transfer::of(tile::FetchOp fetch) {
+  return {fetch.getTensor(), fetch.getIndices(), fetch.getAxes(), shared_layout_of(fetch.getTile())};
+}
+
+bool Transfer::is_straight() const { return axes[layout.unit_axis] == tensor_facts(tensor).unit_axis; }
+
+SmallVector<int> Transfer::sliding_axes() const {
+  return llvm::filter_to_vector(axes, [&](int axis) { return bounds_of(tensor, axis).is_clipped(); });
+}
+
+SmallVector<int> Transfer::box() const {
+  SmallVector<int> box(layout.shape.begin(), layout.shape.end());
+  box[layout.unit_axis] = layout.line_bytes * 8 / layout.bits;
+  // Boxes follow each other in shared memory only along the outermost axis.
+  int& outer = box[layout.unit_axis == 0 && box.size() > 1 ? 1 : 0];
+  const int limit = box.size() == 1 && layout.bits == 4 ? 2 * longest_box : longest_box;
+  const int64_t whole = outer,
+                step_bits = box.size() == 1 ? layout.bits : int64_t{8} * layout.lines() / whole * layout.line_bytes;
+  if (whole <= limit) return box;
+  outer = limit;
+  while (outer > 0 && (whole % outer != 0 || outer * step_bits % (8 * layout.alignment()) != 0)) --outer;
+  return box;
+}
+
+std::optional<SmallVector<int>> Transfer::half_box() const {
+  SmallVector<int> half = box();
+  int64_t boxes = 1;
+  for (auto [whole, part] : llvm::zip(layout.shape, half)) boxes *= whole / part;
+  if (half.size() != 2) return std::nullopt;
+  if (boxes % 2 == 0) return half;
+  int& lines = half[1 - layout.unit_axis];
+  if (lines % 16 != 0) return std::nullopt;
+  lines /= 2;
+  return half;
+}
+
+bool Transfer::suits_tma() const {
+  auto declared = root_of(tensor).getDefiningOp<tile::TensorOp>();
+  const runtime::TensorFacts facts = tensor_facts(tensor);
+  if (!declared || declared.getKind() == tile::TensorKind::table || facts.alignment < layout::vector_bytes ||
+      facts.long_axis || !is_straight())
+    return false;
+  if (layout.line_bytes % layout::vector_bytes != 0 || layout.shape[layout.unit_axis] * layout.bits % 8 != 0)
+    return false;
+  if (layout.panels() > 1 && layout.panel_bytes() % box_alignment != 0) return false;
+  const size_t sliding = sliding_axes().size();
+  if (indices.size() + (sliding > 0 ? sliding + 1 : 0) > most_map_axes) return false;
+  return llvm::all_of(llvm::enumerate(box()), [&](auto extent) {
+    const bool packed = layout.bits == 4 && std::cmp_equal(extent.index(), layout.unit_axis);
+    return extent.value() > 0 && extent.value() <= longest_box * (packed ? 2 : 1);
+  });
+}
+
+Int Transfer::tma_condition(Builder& builder, bool store) const {
+  const int unit_axis = axes[layout.unit_axis], per_vector = 8 * layout::vector_bytes / layout.bits;
+  const Bounds unit = bounds_of(tensor, unit_axis);
+  Int holds = is_multiple(builder(indices[unit_axis]), per_vector);
+  // Stores and sliding ends clip only to 16 bytes, and nothing clips within a byte.
+  holds = holds & is_multiple(builder(unit.high), store || unit.is_clipped() ? per_vector : layout.bits == 4 ? 2 : 1);
+  for (auto [axis, index] : llvm::enumerate(indices)) {
+    const Bounds bounds = bounds_of(tensor, static_cast<int>(axis));
+    const bool covered = llvm::is_contained(axes, static_cast<int>(axis));
+    if (covered && bounds.is_clipped()) holds = holds & (builder(index) >= bounds.low);
+    if (store) holds = holds & (builder(index) >= 0);
+  }
+  return holds;
+}
+
+int Transfer::async_run() const {
+  const int alignment = tensor_facts(tensor).alignment;
+  auto declared = root_of(tensor).getDefiningOp<tile::TensorOp>();
+  if (declared && declared.getKind() == tile::TensorKind::table) return 0;
+  if (is_straight() && layout.shape[layout.unit_axis] * layout.bits % 8 == 0) {
+    const int bytes = std::gcd(layout.line_bytes, alignment == 0 ? layout::vector_bytes : alignment);
+    if (bytes >= 4) return bytes * 8 / layout.bits;
+  }
+  return layout.bits >= 32 ? 1 : 0;
+}
+
+Int Transfer::async_condition(Builder& builder, int run) const {
+  if (run == 1) return builder.truth(true);
+  const int unit_axis = axes[layout.unit_axis];
+  const Bounds unit = bounds_of(tensor, unit_axis);
+  const Int start = builder(indices[unit_axis]);
+  Int holds = is_multiple(start, run);
+  if (unit.low) holds = holds & (is_multiple(builder(unit.low), run) | (start >= unit.low));
+  if (layout.bits == 4) holds = holds & is_multiple(builder(unit.high), 2);
+  if (auto described = root_of(tensor).getDefiningOp<tile::TensorAtOp>()) {
+    holds = holds & is_multiple(builder(described.getAddress()), run * layout.bits / 8);
+    for (auto [axis, stride] : llvm::enumerate(described.getStrides())) {
+      if (std::cmp_not_equal(axis, unit_axis)) holds = holds & is_multiple(builder(stride), run);
+    }
+  }
+  return holds;
+}
+
+std::optional<bool> decide(Operation* at, function_ref<Int(Builder&)> condition) {
+  Operation* before = at->getPrevNode();
+  Builder builder(at);
+  const std::optional<int64_t> known = condition(builder).constant();
+  while (at->getPrevNode() != before) at->getPrevNode()->erase();
+  return known ? std::optional(*known != 0) : std::nullopt;
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,50 @@
+// Which copies between global and shared memory TMA and cp.async can make.
+#pragma once
+
+#include <optional>
+
+#include "compiler/support/builder.h"
+#include "dialects/layout/shared.h"
+
+namespace kiln::compiler {
+
+/// Where a tensor is in range along one axis.
+struct Bounds {
+  mlir::Value low, high;  // `low` is null for 0
+  mlir::Value extent;     // the root's
+  bool is_clipped() const { return high != extent; }
+};
+Bounds bounds_of(mlir::Value tensor, int axis);
+
+/// A window of a tensor, and the shared layout on the other side of the copy.
+struct Transfer {
+  mlir::Value tensor;
+  mlir::ValueRange indices;
+  llvm::ArrayRef<int> axes;  // for each of the tile's axes, the tensor's
+  layout::Shared layout;
+
+  static Transfer of(tile::FetchOp fetch);
+
+  /// Whether both sides are contiguous along the same axis.
+  bool is_straight() const;
+
+  /// Whether a tensor map can describe it.
+  bool suits_tma() const;
+  /// The axes along which the map must slide a run-time end onto its own.
+  llvm::SmallVector<int> sliding_axes() const;
+  /// A box's extent along each of the tile's axes.
+  llvm::SmallVector<int> box() const;
+  /// The box of which each block of a pair loads every other one, if the tile has an even number of such.
+  std::optional<llvm::SmallVector<int>> half_box() const;
+  /// What must hold at run time too.
+  Int tma_condition(Builder& builder, bool store) const;
+
+  /// The elements of one cp.async along the unit axis, or 0 if none applies.
+  int async_run() const;
+  Int async_condition(Builder& builder, int run) const;
+};
+
+/// Whether `condition` comes out as true, or as false, without leaving ops behind.
+std::optional<bool> decide(mlir::Operation* at, llvm::function_ref<Int(Builder&)> condition);
+
+}  // namespace kiln::compiler

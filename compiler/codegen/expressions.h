@@ -1,0 +1,21 @@
+// The C++ expression for each op that computes a value.
+#pragma once
+
+#include <mlir/IR/Operation.h>
+
+#include <string>
+
+namespace kiln::compiler {
+
+struct Expression {
+  /// Loosest last.
+  enum class Binding : std::uint8_t { primary, unary, product, sum, other };
+
+  std::string text;
+  Binding binding = Binding::primary;
+};
+
+/// Nothing for an op that has no such form.
+std::optional<Expression> expression_for(mlir::Operation* op, llvm::ArrayRef<Expression> operands);
+
+}  // namespace kiln::compiler

@@ -1,0 +1,107 @@
+#include "compiler/lowering/lower_to_simt.h"
+
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
+
+#include "compiler/lowering/describe.h"
+#include "compiler/lowering/lowering.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+using runtime::Expr;
+
+namespace {
+
+Expr count_blocks(tile::KernelOp kernel, const runtime::Signature& signature) {
+  auto cluster_axis = kernel->getAttrOfType<IntegerAttr>(cluster_attribute);
+  std::optional<Expr> blocks;
+  for (auto [axis, given] : llvm::enumerate(signature.grid)) {
+    Expr extent = given;
+    if (cluster_axis && std::cmp_equal(axis, cluster_axis.getInt())) {
+      extent =
+          Expr::binary(Expr::Op::mul, Expr::binary(Expr::Op::ceil_div, extent, Expr::constant(2)), Expr::constant(2));
+    }
+    blocks = blocks ? Expr::binary(Expr::Op::mul, *blocks, extent) : extent;
+  }
+  return *blocks;
+}
+
+// Promises have served; a variable that is set once, where it is declared, reads better with an initial value.
+void tidy(simt::KernelOp function) {
+  for (tile::MultipleOp promise : collect<tile::MultipleOp>(function)) {
+    if (auto name = dyn_cast<NameLoc>(promise.getLoc()); name && promise.getValue().getDefiningOp())
+      named(promise.getValue(), name.getName().getValue());
+    promise.replaceAllUsesWith(promise.getValue());
+    promise.erase();
+  }
+  for (simt::SetOp set : collect<simt::SetOp>(function)) {
+    auto variable = set.getVariable().getDefiningOp<simt::VariableOp>();
+    auto is_earlier = [&](Operation* user) {
+      return user != set &&
+             (isa<simt::SetOp>(user) || !set->isBeforeInBlock(set->getBlock()->findAncestorOpInBlock(*user)));
+    };
+    if (set.getIndex() || variable.getInitial() || variable->getBlock() != set->getBlock() ||
+        llvm::any_of(variable->getUsers(), is_earlier))
+      continue;
+    variable->moveBefore(set);
+    variable.getInitialMutable().assign(set.getValue());
+    set.erase();
+  }
+  for (Operation* op : llvm::reverse(collect<Operation*>(function))) {
+    auto variable = dyn_cast<simt::VariableOp>(op);
+    if (variable && variable.getInitial() && variable->hasOneUse()) {
+      auto get = dyn_cast<simt::GetOp>(*variable->user_begin());
+      if (get && !get.getIndex() && get->getBlock() == op->getBlock()) {
+        get.replaceAllUsesWith(variable.getInitial());
+        get.erase();
+      }
+    }
+    op->removeAttr(range_attribute);
+    if (op != function && isOpTriviallyDead(op)) op->erase();
+  }
+  IRRewriter rewriter(function.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+}
+
+}  // namespace
+
+Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Program& description,
+                   std::vector<MatrixCall>& matrix_calls)
+    : kernel(source),
+      function(result),
+      program(description),
+      calls(matrix_calls),
+      target(target_of(source)),
+      emit(without_name(source.getLoc()), source.getContext()) {
+  emit.createBlock(&function.getBodyRegion());
+  const int most = program.persistent ? program.threads + 4 * layout::warp_size : program.threads;
+  thread = emit(named(emit.compute("thread_index", {}, emit.getI32Type()), "thread"));
+  set_range(thread, 0, most - 1);
+  warp = emit(named(emit.read("warp_index", {}, emit.getI32Type()), "warp"));
+  set_range(warp, 0, most / layout::warp_size - 1);
+}
+
+OwningOpRef<simt::KernelOp> lower_to_simt(tile::KernelOp kernel, runtime::Program& program,
+                                          std::vector<MatrixCall>& calls) {
+  kernel.getContext()->loadDialect<simt::SimtDialect>();
+  program.persistent = program.dependent_launch = holds<tile::RolesOp>(kernel);
+  program.threads = threads_of(kernel);
+  program.cluster = kernel->hasAttr(cluster_attribute) ? 2 : 1;
+  program.shared_bytes = static_cast<int>(kernel->getAttrOfType<IntegerAttr>(offset_attribute).getInt());
+  program.blocks = count_blocks(kernel, program.signature);
+  describe_kernel(kernel, program.report);
+
+  OpBuilder builder(kernel.getContext());
+  OwningOpRef<simt::KernelOp> function =
+      simt::KernelOp::create(builder, kernel.getLoc(), kernel.getTitle(), program.threads, 0, program.cluster);
+  Lowering lowering(kernel, *function, program, calls);
+  Scope scope;
+  lowering.lower_block(*kernel.getBody(), scope);
+  tidy(*function);
+  lowering.drop_unused_parameters();
+  return function;
+}
+
+}  // namespace kiln::compiler

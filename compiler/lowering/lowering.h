@@ -1,0 +1,107 @@
+// The state that the parts of the lowering to simt share.
+#pragma once
+
+#include <functional>
+
+#include "compiler/analysis/indexing.h"
+#include "compiler/lowering/emitter.h"
+#include "compiler/prelude/prelude.h"
+#include "compiler/support/attributes.h"
+#include "runtime/launch/program.h"
+
+namespace kiln::compiler {
+
+/// One iteration of a parallel loop.
+struct Iteration {
+  std::function<Int(mlir::Operation*)> register_of;  // for an access to a fragment
+  Int inside;                                        // of the loop's shape; tensors are not accessed otherwise
+  Int owner;                                         // among its copies; only that one writes memory
+};
+
+/// Maps tile values to simt values.
+class Scope {
+ public:
+  explicit Scope(Scope* parent = nullptr) : parent_(parent), iteration_(parent ? parent->iteration_ : nullptr) {}
+
+  mlir::Value operator[](mlir::Value value);
+  llvm::SmallVector<mlir::Value> operator[](mlir::ValueRange values);
+  void map(mlir::ValueRange from, mlir::ValueRange to);
+  bool has(mlir::Value value) const { return values_.contains(value); }
+
+  /// Asked for a value that is not mapped here, before the parent is. It may return null.
+  void compute_by(std::function<mlir::Value(mlir::Value)> source) { source_ = std::move(source); }
+  void enter(const Iteration* iteration) { iteration_ = iteration; }
+  const Iteration* iteration() const { return iteration_; }
+
+ private:
+  Scope* parent_;
+  const Iteration* iteration_;
+  llvm::DenseMap<mlir::Value, mlir::Value> values_;
+  std::function<mlir::Value(mlir::Value)> source_;
+};
+
+/// A place that moves round a ring.
+struct Cursor {
+  mlir::Value slot, phase;  // variables
+};
+
+struct RingState {
+  Cursor fill, read, free;
+  bool filling = false;
+  bool multicast = false, by_async = false, feeds_wgmma = false, written_by_consumer = false;
+};
+
+struct Lowering {
+  Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Program& description,
+           std::vector<MatrixCall>& matrix_calls);
+
+  tile::KernelOp kernel;
+  simt::KernelOp function;
+  runtime::Program& program;
+  std::vector<MatrixCall>& calls;
+  Target target;
+  Emitter emit;
+
+  // Of the running role.
+  Int thread, warp;    // `warp` is known to be the same in all lanes
+  bool alone = false;  // one thread runs the producer
+  Int paired;
+
+  llvm::DenseMap<mlir::Value, mlir::Value> fragments;
+  llvm::MapVector<mlir::Operation*, RingState> rings;
+
+  // parameters.cpp
+  mlir::Value parameter(const runtime::Parameter& description, mlir::Type type, const llvm::Twine& name);
+  int argument_number(mlir::Operation* declaration);
+  mlir::Value pointer_to(tile::TensorOp tensor);
+  mlir::Value stride_of(tile::TensorOp tensor, int axis);
+  mlir::Value lower_declaration(mlir::Operation* op);
+  void drop_unused_parameters();
+
+  // statements.cpp
+  void lower_block(mlir::Block& block, Scope& scope);
+  void lower_op(mlir::Operation* op, Scope& scope);
+  /// An op without effects or regions, on the given operands.
+  mlir::Value lower_scalar(mlir::Operation* op, mlir::ValueRange operands);
+  void note(mlir::Operation* op, const std::string& instruction);
+
+  // parallel.cpp, reduce.cpp, mma.cpp, tma.cpp, roles.cpp
+  void lower(tile::ParallelOp loop, Scope& scope);
+  void lower(tile::WarpReduceOp reduce);
+  void lower(tile::MmaOp mma, Scope& scope);
+  void lower(tile::MmaWaitOp wait);
+  void lower(tile::FetchOp fetch, Scope& scope);
+  void lower(tile::FlushOp flush, Scope& scope);
+  void lower(tile::RolesOp roles, Scope& scope);
+  void lower(tile::RingOp ring);
+  void lower_ring_step(mlir::Operation* step);
+  void lower(tile::BarrierOp barrier);
+  void lower_turn(mlir::Operation* op);
+  /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.
+  Int slot_of(mlir::Value tile);
+  Int fill_barrier(tile::RingOp ring);
+  Int lane() { return thread % layout::warp_size; }
+  Int elected() { return emit(emit.call("elect_one", {}, emit.getI1Type())); }
+};
+
+}  // namespace kiln::compiler

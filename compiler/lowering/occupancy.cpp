@@ -1,0 +1,44 @@
+#include "compiler/lowering/occupancy.h"
+
+#include "compiler/analysis/liveness.h"
+#include "compiler/support/attributes.h"
+#include "compiler/support/tuning.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+Occupancy plan_occupancy(tile::RolesOp roles, int shared_bytes) {
+  constexpr int warpgroup = 128, most_blocks = 4, most_registers = 240;
+  constexpr int for_addresses = 48;  // beside the fragments
+  const Target target = target_of(roles);
+  const int consumers = threads_of(roles), need = fragment_registers(kernel_of(roles)) + for_addresses;
+  int widest = 0;
+  roles.walk([&](tile::MmaOp mma) { widest = std::max(widest, mma.getWarpgroup() ? mma.getShape()[1] / 2 + 32 : 0); });
+  bool copies = false;
+  roles.getProducer().walk([&](tile::ParallelOp) { copies = true; });
+  const int least_for_producer = roles.getWarps() > 1 ? 72 : copies ? 56 : need > most_registers ? 24 : 40;
+
+  // Each quarter of a multiprocessor has 512 registers a lane, for every fourth warp.
+  auto entry = [](int threads, int blocks) {
+    return 512 / static_cast<int>(llvm::divideCeil(blocks * threads, warpgroup)) / 8 * 8;
+  };
+  const int lean = consumers + static_cast<int>(roles.getWarps()) * layout::warp_size, full = consumers + warpgroup;
+  for (int blocks = std::clamp(target.shared_per_sm / (shared_bytes + target.reserved_shared()), 1,
+                               tuning("blocks", most_blocks));
+       ; --blocks) {
+    if (blocks > 1 && blocks * full > target.threads_per_sm) continue;
+    const int start = entry(full, blocks), pool = start * full;
+    if (entry(lean, blocks) >= std::min(need, most_registers) + 16 || start <= least_for_producer) {
+      if (blocks == 1 || entry(lean, blocks) >= need + 16) return {lean, blocks};
+      continue;
+    }
+    const int most = std::min((pool - least_for_producer * warpgroup) / consumers / 8 * 8, most_registers);
+    if (blocks > 1 && (most < need || start < widest)) continue;
+    const int consumer = roles.getWarps() > 1 ? std::clamp((need + 23) / 8 * 8, start, std::max(start, most)) : most;
+    if (consumer <= start) return {lean, blocks};
+    return {full, blocks, std::min((pool - consumer * consumers) / warpgroup / 8 * 8, start), consumer};
+  }
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,51 @@
+// Lowers a reduction within warps: first over each thread's registers, then by shuffles.
+#include "compiler/lowering/lowering.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+double identity_of(tile::Reduction kind, DType type) {
+  if (kind == tile::Reduction::sum) return -0.0;
+  if (is_float(type)) return std::numeric_limits<double>::quiet_NaN();  // which min and max ignore
+  if (type == boolean) return kind == tile::Reduction::min ? 1 : 0;
+  return std::numeric_limits<double>::infinity() * (kind == tile::Reduction::min ? 1 : -1);
+}
+
+}  // namespace
+
+void Lowering::lower(tile::WarpReduceOp reduce) {
+  const layout::Fragment& layout = *layout_of(reduce.getFrom());
+  const int axis = static_cast<int>(reduce.getAxis());
+  const DType type = dtype_of(reduce.getFrom());
+  // Two sets of digits, which both give a register's number along axis 0.
+  layout::Digits kept, summed, along;
+  int weight = 1;
+  for (const layout::Digit& digit : layout.reg) {
+    (digit.axis == axis ? summed : kept).push_back({digit.extent, 0, weight});
+    if (digit.axis == axis) along.push_back(digit);
+    weight *= digit.extent;
+  }
+  const Value identity = emit.constant(type, identity_of(reduce.getKind(), type));
+  emit.unrolled(layout::count(kept), 1, "r", [&](Int result) {
+    const Value total = emit.variable(identity.getType(), "total", identity);
+    auto add = [&](Value term) { emit.set(total, emit.combine(reduce.getKind(), type, emit.get(total), term)); };
+    emit.unrolled(layout::count(summed), 1, "e", [&](Int step) {
+      const Int inside =
+          position(layout.thread(), thread, axis) + position(along, step, axis) < shape_of(reduce.getFrom())[axis];
+      const Value term =
+          emit.get(fragments.at(reduce.getFrom()), position(kept, result, 0) + position(summed, step, 0));
+      add(emit.fold<arith::SelectOp>(inside, term, identity));
+    });
+    int mask = 1;
+    for (const layout::Digit& digit : layout::factorize(layout.lane)) {
+      if (digit.axis == axis) add(emit.call("shuffle_xor", {emit.get(total), emit.number(mask)}, identity.getType()));
+      mask *= 2;
+    }
+    emit.set(fragments.at(reduce.getTo()), emit.get(total), result);
+  });
+}
+
+}  // namespace kiln::compiler

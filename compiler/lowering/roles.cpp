@@ -1,0 +1,253 @@
+// Lowers roles, rings, barriers and turns.
+#include <fmt/format.h>
+
+#include "compiler/analysis/effects.h"
+#include "compiler/lowering/lowering.h"
+#include "compiler/lowering/occupancy.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+constexpr int barrier_bytes = 8, warpgroup = 128;
+constexpr int consumers_barrier = 1, first_turn_barrier = 2;  // named barriers; 0 is the whole block's
+
+int stages_of(tile::RingOp ring) { return static_cast<int>(ring.getStages()); }
+
+// A cursor starts just before the first slot and moves before each use.
+Cursor declare(Emitter& emit, tile::RingOp ring, StringRef use, std::optional<int> phase) {
+  const std::string name = name_of(ring.getTiles().front()) + "_" + use.str();
+  return {emit.variable(emit.getI32Type(), name + "_slot", emit.number(stages_of(ring) - 1)),
+          phase ? emit.variable(emit.getI32Type(), name + "_phase", emit.number(*phase ^ 1)) : Value()};
+}
+
+Int slot_at(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
+  if (stages_of(ring) == 1) return emit.number(0);
+  const Value slot = emit.get(cursor.slot);
+  set_range(slot, 0, stages_of(ring) - 1);
+  return emit(slot);
+}
+
+void advance(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
+  const Int slot = slot_at(emit, ring, cursor), wraps = equal(slot, stages_of(ring) - 1);
+  if (cursor.phase) emit.set(cursor.phase, emit(emit.get(cursor.phase)) ^ select(wraps, 1, 0));
+  emit.set(cursor.slot, select(wraps, 0, slot + 1));
+}
+
+// A ring's "full" barriers come first, then its "empty" ones.
+Int barrier_at(tile::RingOp ring, Int slot, bool empty) {
+  return slot * barrier_bytes +
+         (ring->getAttrOfType<IntegerAttr>(offset_attribute).getInt() + (empty ? stages_of(ring) * barrier_bytes : 0));
+}
+
+void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
+  Emitter& emit = lowering.emit;
+  const int producers = static_cast<int>(roles.getWarps()), consumers = threads_of(roles) / layout::warp_size;
+  emit.comment("set up the barriers by which slots change hands");
+  emit.when(equal(lowering.thread, 0), [&] {
+    for (auto& [op, state] : lowering.rings) {
+      auto ring = cast<tile::RingOp>(op);
+      if (!ring.getHanded()) continue;
+      const Int fillers = emit.number(producers + (state.by_async ? producers * layout::warp_size : 0));
+      const Int readers = state.multicast ? select(lowering.paired, 2 * consumers, consumers) : emit.number(consumers);
+      emit.unrolled(stages_of(ring), 1, "slot", [&](Int slot) {
+        emit.call("init_barrier", {barrier_at(ring, slot, /*empty=*/false), fillers});
+        emit.call("init_barrier", {barrier_at(ring, slot, /*empty=*/true), readers});
+      });
+    }
+    emit.call("fence_barrier_init");
+  });
+}
+
+void run_producer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
+  Emitter& emit = lowering.emit;
+  for (auto& [op, state] : lowering.rings) {
+    // A fresh barrier lets a wait for the odd phase pass, so each slot starts free.
+    if (cast<tile::RingOp>(op).getHanded()) state.fill = declare(emit, cast<tile::RingOp>(op), "fill", 1);
+  }
+  Scope inner(&scope);
+  lowering.lower_block(roles.getProducer().front(), inner);
+  if (llvm::none_of(lowering.rings, [](const auto& entry) {
+        return entry.second.by_async && cast<tile::RingOp>(entry.first).getHanded();
+      }))
+    return;
+  emit.call("commit_copies");
+  emit.call("wait_copies<0>");
+}
+
+void run_consumer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
+  Emitter& emit = lowering.emit;
+  for (auto& [op, state] : lowering.rings) {
+    auto ring = cast<tile::RingOp>(op);
+    if (!ring.getHanded()) continue;
+    state.read = declare(emit, ring, "read", 0);
+    state.free = declare(emit, ring, "free", std::nullopt);
+  }
+  const bool takes_turns = holds<tile::TakeTurnOp>(roles);
+  const SmallVector<Value> first_turn{emit.number(first_turn_barrier), emit.number(2 * warpgroup)};
+  if (takes_turns)
+    emit.when(lowering.warp >= threads_of(roles) / layout::warp_size - 4,
+              [&] { emit.call("arrive_threads", first_turn); });
+  Scope inner(&scope);
+  lowering.lower_block(roles.getConsumer().front(), inner);
+  if (takes_turns) emit.when(lowering.warp < 4, [&] { emit.call("sync_threads", first_turn); });
+  if (holds<tile::FlushOp>(roles)) emit.when(lowering.elected(), [&] { emit.call("wait_store_reads<0>"); });
+}
+
+}  // namespace
+
+void Lowering::lower(tile::RingOp ring) {
+  RingState& state = rings[ring];
+  for (const Value tile : ring.getTiles()) {
+    for (Operation* user : users_of(tile)) {
+      auto fetch = dyn_cast<tile::FetchOp>(user);
+      state.multicast |= fetch && fetch.getMulticast();
+      state.by_async |= statement_of(user)->hasAttr(async_attribute);
+      state.feeds_wgmma |= isa<tile::MmaOp>(user);
+      state.written_by_consumer |= isa<tile::StoreOp, tile::AtomicOp>(user) && !in_producer(user);
+    }
+  }
+  if (ring.getHanded()) return;
+  state.fill = declare(emit, ring, "fill", std::nullopt);
+  state.read = declare(emit, ring, "read", std::nullopt);
+}
+
+Int Lowering::slot_of(Value tile) {
+  const Int offset = emit.number(tile.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt());
+  tile::RingOp ring = ring_of(tile);
+  if (!ring) return offset;
+  const RingState& state = rings[ring];
+  return slot_at(emit, ring, state.filling ? state.fill : state.read) * shared_layout_of(tile).bytes() + offset;
+}
+
+Int Lowering::fill_barrier(tile::RingOp ring) {
+  return barrier_at(ring, slot_at(emit, ring, rings[ring].fill), /*empty=*/false);
+}
+
+void Lowering::lower_ring_step(Operation* step) {
+  auto ring = step->getOperand(0).getDefiningOp<tile::RingOp>();
+  RingState& state = rings[ring];
+  auto take = [&](const Cursor& cursor, bool empty) {
+    advance(emit, ring, cursor);
+    if (ring.getHanded())
+      emit.call("wait_barrier", {barrier_at(ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
+  };
+  if (isa<tile::AcquireOp>(step)) {
+    state.filling = true;
+    take(state.fill, /*empty=*/true);
+    if (!alone) return;
+    int64_t bytes = 0;
+    for (const Value tile : ring.getTiles())
+      bytes += cast<tile::BufferType>(tile.getType()).getSize() * bits_of(tile) / 8;
+    emit.call("arrive_expecting", {fill_barrier(ring), emit.number(bytes)});
+  } else if (isa<tile::CommitOp>(step)) {
+    state.filling = false;
+    if (!ring.getHanded() || alone) return;
+    if (state.by_async) emit.call("arrive_after_copies", fill_barrier(ring).value);
+    emit.call("sync_warp");
+    emit.when(equal(lane(), 0), [&] { emit.call("arrive", fill_barrier(ring).value); });
+  } else if (isa<tile::WaitOp>(step)) {
+    take(state.read, /*empty=*/false);
+    if (ring.getHanded() && state.by_async && state.feeds_wgmma) emit.call("fence_async_shared");
+  } else {
+    advance(emit, ring, state.free);
+    const Int barrier = barrier_at(ring, slot_at(emit, ring, state.free), /*empty=*/true);
+    if (state.written_by_consumer) emit.call("fence_async_shared");
+    // A wait for a wgmma has brought the warp together already; its own loads have not.
+    auto reads_plainly = [](Value tile) {
+      return llvm::any_of(users_of(tile),
+                          [](Operation* user) { return ElementAccess::of(user) && !in_producer(user); });
+    };
+    if (llvm::any_of(ring.getTiles(), reads_plainly)) emit.call("sync_warp");
+    if (!state.multicast) return emit.when(equal(lane(), 0), [&] { emit.call("arrive", barrier.value); });
+    const Value rank = emit.compute("cluster_rank", {}, emit.getI32Type());
+    emit.when(lane() < select(paired, 2, 1), [&] { emit.call("arrive_in_cluster", {barrier, lane() ^ rank}); });
+  }
+}
+
+void Lowering::lower(tile::BarrierOp barrier) {
+  if (barrier.getDrain()) emit.when(elected(), [&] { emit.call("wait_stores<0>"); });
+  if (barrier.getFenceGlobal() || barrier.getFenceShared())
+    emit.call(barrier.getFenceGlobal() ? "fence_async" : "fence_async_shared");
+  if (in_producer(barrier)) return;  // the commit that follows publishes what the producer wrote
+  if (threads_of(barrier) == layout::warp_size) {
+    emit.call("sync_warp");
+  } else if (barrier->getParentOfType<tile::RolesOp>()) {
+    emit.call("sync_threads", {emit.number(consumers_barrier), emit.number(threads_of(barrier))});
+  } else {
+    emit.call("sync_block");
+  }
+}
+
+void Lowering::lower_turn(Operation* op) {
+  const bool takes = isa<tile::TakeTurnOp>(op);
+  const Int whose = takes ? warp / 4 : (warp / 4 + 1) % (threads_of(op) / warpgroup);
+  emit.call(takes ? "sync_threads" : "arrive_threads", {whose + first_turn_barrier, emit.number(2 * warpgroup)});
+}
+
+void Lowering::lower(tile::RolesOp roles, Scope& scope) {
+  const Occupancy occupancy = plan_occupancy(roles, program.shared_bytes);
+  program.threads = occupancy.threads;
+  function.setThreads(occupancy.threads);
+  function.setBlocksPerSm(occupancy.blocks);
+  paired = roles.getPaired() ? emit(scope[roles.getPaired()]) : emit.truth(false);
+  const Int whole_thread = thread, whole_warp = warp;
+  auto enter = [&](int first, int count) {
+    auto within = [&](Int number, int unit) {
+      const Value promised = emit.promise((number - first / unit).value, 1);
+      set_range(promised, 0, count / unit - 1);
+      return emit(promised);
+    };
+    thread = within(whole_thread, 1);
+    warp = within(whole_warp, layout::warp_size);
+  };
+  auto resize = [&](StringRef how, int registers) {
+    if (registers > 0) emit.call(how + "_registers<" + Twine(registers) + ">");
+  };
+
+  set_up_barriers(*this, roles);
+  emit.call(program.cluster > 1 ? "sync_cluster" : "sync_block");
+  Operation* meeting = &emit.getInsertionBlock()->back();
+  emit.comment("the kernel before may still be running until here");
+  emit.call("wait_for_earlier_grids");
+  emit.call("let_later_grids_start");
+
+  const int consumers = threads_of(roles), producers = static_cast<int>(roles.getWarps()) * layout::warp_size;
+  emit.branch(
+      warp >= consumers / layout::warp_size,
+      [&] {
+        emit.comment("the producer fills the rings");
+        resize("shrink", occupancy.producer_registers);
+        alone = llvm::none_of(roles.getProducer().getOps(), [](Operation& op) { return holds<tile::ParallelOp>(&op); });
+        emit.when(consumers + producers < occupancy.threads ? warp < (consumers + producers) / layout::warp_size
+                                                            : emit.truth(true),
+                  [&] {
+                    enter(consumers, producers);
+                    emit.when(alone ? elected() : emit.truth(true), [&] { run_producer(*this, roles, scope); });
+                  });
+        alone = false;
+      },
+      [&] {
+        emit.comment("the author's threads do the rest");
+        resize("grow", occupancy.consumer_registers);
+        enter(0, consumers);
+        run_consumer(*this, roles, scope);
+      });
+  if (program.cluster > 1) {
+    emit.comment("the other block may still signal this one");
+    emit.call("sync_warp");
+    emit.call("sync_cluster");
+  }
+
+  const OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPoint(meeting);
+  emit.when(equal(whole_thread, consumers), [&] {
+    for (auto [description, value] : llvm::zip(program.parameters, function.getBody()->getArguments())) {
+      if (description.kind == runtime::Parameter::Kind::tensor_map) emit.call("prefetch_map", value);
+    }
+  });
+}
+
+}  // namespace kiln::compiler

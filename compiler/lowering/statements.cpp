@@ -1,0 +1,180 @@
+// Lowers blocks op by op: scalars, control flow and single elements here, whole tiles in the files beside this one.
+#include <fmt/format.h>
+#include <llvm/Support/Path.h>
+#include <mlir/IR/IRMapping.h>
+
+#include "compiler/analysis/effects.h"
+#include "compiler/analysis/locality.h"
+#include "compiler/lowering/describe.h"
+#include "compiler/lowering/memory.h"
+#include "compiler/support/module.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+// Loops and branches keep their form.
+void lower_control(Lowering& lowering, Operation* op, Scope& scope) {
+  Emitter& emit = lowering.emit;
+  IRMapping operands;
+  operands.map(op->getOperands(), scope[op->getOperands()]);
+  Operation* copy = emit.cloneWithoutRegions(*op, operands);
+  for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
+    if (from.empty()) continue;
+    const OpBuilder::InsertionGuard guard(emit);
+    const auto locations = llvm::map_to_vector(from.getArguments(), [](Value argument) { return argument.getLoc(); });
+    Block* block = emit.createBlock(&to, {}, from.getArgumentTypes(), locations);
+    Scope inner(&scope);
+    inner.map(from.getArguments(), block->getArguments());
+    lowering.lower_block(from.front(), inner);
+  }
+  // A loop around tile operations is long enough as it is.
+  if (isa<scf::ForOp>(op) && !op->hasAttr(simt::unroll_attribute) &&
+      holds<tile::MmaOp, tile::FetchOp, tile::BarrierOp>(op)) {
+    copy->setAttr(simt::unroll_attribute, emit.getI32IntegerAttr(1));
+  }
+  scope.map(op->getResults(), copy->getResults());
+}
+
+void lower_element(Lowering& lowering, const ElementAccess& access, Scope& scope) {
+  Emitter& emit = lowering.emit;
+  auto store = dyn_cast<tile::StoreOp>(access.op);
+  Value result;
+  if (is_fragment(access.memory)) {
+    const Int index = scope.iteration() ? scope.iteration()->register_of(access.op)
+                                        : emit.number(*common_register(cast<tile::LoadOp>(access.op)));
+    const Value registers = lowering.fragments.at(access.memory);
+    if (store) return emit.set(registers, scope[store.getValue()], index);
+    result = emit.get(registers, index);
+  } else {
+    MemoryRun element(lowering, scope, access);
+    if (store) return element.store(scope[store.getValue()]);
+    result = access.writes ? element.atomic(cast<tile::AtomicOp>(access.op), scope) : element.load();
+  }
+  if (auto name = dyn_cast<NameLoc>(access.op->getLoc()); name && result) named(result, name.getName().getValue());
+  scope.map(access.op->getResults(), result);
+}
+
+Value lower_inline(Emitter& emit, tile::InlineOp op, Scope& scope) {
+  const SmallVector<Type> types(op.getTypes().getAsValueRange<TypeAttr>());
+  SmallVector<Value> values;
+  for (auto [value, type] : llvm::zip(op.getValues(), types)) values.push_back(emit.bitcast(scope[value], type));
+  const Value result = emit.call(op.getText(), values, types.back());
+  result.getDefiningOp<simt::CallOp>().setPattern(true);
+  return emit.bitcast(result, op.getType());
+}
+
+void call_with_text(Lowering& lowering, StringRef callee, const Twine& text, ValueRange values) {
+  lowering.emit.make<simt::CallOp>(Type(), callee, values, false, false, false, lowering.emit.getStringAttr(text));
+  lowering.program.prints = true;
+}
+
+std::string place_of(Operation* op) {
+  const SourceLine where = line_of(op->getLoc());
+  return where.line > 0 ? fmt::format("{}:{}: ", llvm::sys::path::filename(where.file).str(), where.line) : "";
+}
+
+}  // namespace
+
+Value Scope::operator[](Value value) {
+  if (const Value known = values_.lookup(value)) return known;
+  if (const Value computed = source_ ? source_(value) : Value()) return values_[value] = computed;
+  return (*parent_)[value];
+}
+
+SmallVector<Value> Scope::operator[](ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) { return (*this)[value]; });
+}
+
+void Scope::map(ValueRange from, ValueRange to) {
+  for (auto [key, value] : llvm::zip(from, to)) values_[key] = value;
+}
+
+void Lowering::note(Operation* op, const std::string& instruction) {
+  const runtime::Note line{line_of(op->getLoc()), describe(op).text + ": " + instruction};
+  auto same = [&](const runtime::Note& other) { return other.where == line.where && other.text == line.text; };
+  if (llvm::none_of(program.report.instructions, same)) program.report.instructions.push_back(line);
+}
+
+Value Lowering::lower_scalar(Operation* op, ValueRange operands) {
+  if (isa<tile::DimOp, tile::ScalarOp, tile::SmCountOp>(op)) return lower_declaration(op);
+  Value result;
+  if (auto convert = dyn_cast<tile::ConvertOp>(op)) {
+    auto with_sign = [&](Type type) {
+      const bool add = convert.getIsUnsigned() && type.isInteger();
+      return tile::dtype_of(add ? emit.getIntegerType(type.getIntOrFloatBitWidth(), /*isSigned=*/false) : type);
+    };
+    result = emit.convert_elements(operands[0], with_sign(convert.getValue().getType()), with_sign(convert.getType()));
+  } else if (const Type type = op->getResult(0).getType(); isa<arith::DivSIOp, arith::RemSIOp>(op) &&
+                                                           type.getIntOrFloatBitWidth() >= 32 &&
+                                                           emit(operands[1]).constant() > 0) {
+    const int64_t divisor = *emit(operands[1]).constant();
+    result = isa<arith::DivSIOp>(op) ? emit(operands[0]) / divisor : emit(operands[0]) % divisor;
+  } else {
+    IRMapping mapping;
+    mapping.map(op->getOperands(), operands);
+    Operation* copy = emit.clone(*op, mapping);
+    SmallVector<Value> folded;
+    result = !isa<arith::ConstantOp>(op) && succeeded(emit.tryFold(copy, folded)) && !folded.empty()
+                 ? folded[0]
+                 : copy->getResult(0);
+  }
+  if (auto name = dyn_cast<NameLoc>(op->getLoc()); name && result.getDefiningOp())
+    named(result, name.getName().getValue());
+  return result;
+}
+
+void Lowering::lower_op(Operation* op, Scope& scope) {
+  using namespace tile;
+  emit.setLoc(without_name(op->getLoc()));
+  if (const auto access = ElementAccess::of(op)) return lower_element(*this, *access, scope);
+  llvm::TypeSwitch<Operation*>(op)
+      .Case<GridOp, TensorOp, TensorAtOp, ClipOp, SliceOp>([](Operation*) {})  // their users look through them
+      .Case<CommitOp, AcquireOp, WaitOp, ReleaseOp>([&](Operation* step) { lower_ring_step(step); })
+      .Case<ParallelOp, MmaOp, FetchOp, FlushOp, RolesOp>([&](auto typed) { lower(typed, scope); })
+      .Case<WarpReduceOp, MmaWaitOp, RingOp, BarrierOp>([&](auto typed) { lower(typed); })
+      .Case<TakeTurnOp, PassTurnOp>([&](Operation* turn) { lower_turn(turn); })
+      .Case<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
+          [&](Operation* control) { lower_control(*this, control, scope); })
+      .Case([&](AllocOp alloc) {
+        if (!is_fragment(alloc) || alloc->use_empty()) return;
+        fragments[alloc] =
+            emit.array(without_sign(alloc.getType().getElement()), layout_of(op)->registers(), name_of(alloc));
+      })
+      .Case([&](FillOp fill) {
+        const Value value = scope[fill.getValue()];
+        emit.unrolled(layout_of(fill.getTile())->registers(), 1, "r",
+                      [&](Int index) { emit.set(fragments.at(fill.getTile()), value, index); });
+      })
+      .Case([&](BlockOp block) {
+        scope.map(block.getResults(), {emit.compute("block_index", {}, emit.getI32Type()),
+                                       emit.compute("block_count", {}, emit.getI32Type())});
+        for (const Value result : block.getResults()) set_range(scope[result], 0, std::numeric_limits<int>::max());
+      })
+      .Case([&](CopyGroupOp) { emit.call("commit_copies"); })
+      .Case([&](CopyWaitOp wait) { emit.call(fmt::format("wait_copies<{}>", wait.getPending())); })
+      .Case([&](InlineOp custom) { scope.map(custom.getResult(), lower_inline(emit, custom, scope)); })
+      .Case([&](PrintOp print) { call_with_text(*this, "print", print.getFormat(), scope[print.getValues()]); })
+      .Case([&](AssertOp check) {
+        emit.when(!emit(scope[check.getCondition()]),
+                  [&] { call_with_text(*this, "fail", place_of(op) + "assertion failed: " + check.getText(), {}); });
+      })
+      .Default([&](Operation* scalar) {
+        scope.map(scalar->getResults(), lower_scalar(scalar, scope[scalar->getOperands()]));
+      });
+}
+
+void Lowering::lower_block(Block& block, Scope& scope) {
+  for (Operation& op : block) {
+    if (const Description words = scope.iteration() ? Description() : describe(&op);
+        !words.text.empty() && words.kind != "branch") {
+      emit.setLoc(without_name(op.getLoc()));
+      emit.comment(place_of(&op) + words.text);
+    }
+    lower_op(&op, scope);
+  }
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,203 @@
+// Sends accumulators to global memory through shared memory, where their own layout would store short pieces: by TMA
+// in kernels with roles, else by a second loop with a layout that suits the tensor.
+// Needs: layouts converted, rings formed. Guarantees: nothing new; it only saves time.
+#include <mlir/IR/IRMapping.h>
+
+#include "compiler/analysis/effects.h"
+#include "compiler/analysis/indexing.h"
+#include "compiler/analysis/liveness.h"
+#include "compiler/analysis/transfers.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/attributes.h"
+#include "compiler/support/tuning.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+constexpr int sector_bytes = 32, piece_bytes = 2048;
+
+// A loop of two axes whose one access to a written tensor stores a window.
+struct WindowStore {
+  tile::ParallelOp loop;
+  tile::StoreOp store;
+  SmallVector<int> axes;  // for each of the loop's, the tensor's
+  int unit_axis = 0;      // of the loop
+};
+
+std::optional<WindowStore> find_window(tile::ParallelOp loop, tile::StoreOp store) {
+  const LoopIndexing indexing(loop);
+  const Value tensor = store.getMemory();
+  if (!is_tensor(tensor) || bits_of(tensor) < 8 || indexing.axes_of(tensor) != 0 || !indexing.is_arithmetic(tensor) ||
+      has_hidden_effects(loop))
+    return std::nullopt;
+  if (llvm::any_of(effects_of(loop),
+                   [&](const Effect& effect) { return effect.op != store && may_alias(effect.root, root_of(tensor)); }))
+    return std::nullopt;
+  WindowStore window{loop, store, {-1, -1}};
+  for (auto [axis, index] : llvm::enumerate(store.getIndices())) {
+    const unsigned depends = indexing.axes_of(index);
+    if (!indexing.is_arithmetic(index) || depends == 3) return std::nullopt;
+    if (depends == 0) continue;
+    const int along = static_cast<int>(depends) - 1;
+    constexpr int whole_axis = 1 << 30;
+    if (window.axes[along] >= 0 || indexing.slope(index, along, whole_axis) != 1) return std::nullopt;
+    window.axes[along] = static_cast<int>(axis);
+  }
+  const auto* unit = llvm::find(window.axes, unit_axis_of(tensor));
+  if (llvm::is_contained(window.axes, -1) || unit == window.axes.end()) return std::nullopt;
+  window.unit_axis = static_cast<int>(unit - window.axes.begin());
+  return window;
+}
+
+// How many places from 0 on along `axis` the given digits count without a gap.
+int run_of(const layout::Digits& digits, int axis) {
+  int run = 1;
+  for (size_t round = 0; round < digits.size(); ++round) {
+    for (const layout::Digit& digit : digits) run *= digit.axis == axis && digit.stride == run ? digit.extent : 1;
+  }
+  return run;
+}
+
+SmallVector<Value> start_of(Builder& builder, WindowStore window) {
+  IRMapping mapping;
+  for (const Value index : window.loop.getBody()->getArguments()) mapping.map(index, builder.number(0).value);
+  SmallVector<Value> start;
+  for (const Value index : window.store.getIndices()) {
+    Operation* source = index.getDefiningOp();
+    if (source && window.loop->isAncestor(source)) {
+      llvm::SetVector<Operation*> slice;
+      add_backward_slice(source, window.loop, slice);
+      slice.insert(source);
+      for (Operation* op : slice) builder.clone(*op, mapping);
+    }
+    start.push_back(mapping.lookupOrDefault(index));
+  }
+  return start;
+}
+
+// Makes the loop store into `tile`. Returns the tensor.
+Value redirect(WindowStore window, Value tile) {
+  const Value tensor = window.store.getMemory();
+  window.store.getMemoryMutable().set(tile);
+  window.store.getIndicesMutable().assign(window.loop.getBody()->getArguments());
+  return tensor;
+}
+
+tile::ParallelOp store_window(Builder& builder, const WindowStore& window, Value tile, Value tensor,
+                              ArrayRef<Value> start) {
+  return builder.parallel(shape_of(tile), "copy " + name_of(tile) + " to " + name_of(tensor), [&](ValueRange at) {
+    SmallVector<Value> indices(start);
+    for (auto [axis, step] : llvm::zip(window.axes, at)) indices[axis] = builder(indices[axis]) + step;
+    builder.make<tile::StoreOp>(builder.load(tile, at), tensor, indices);
+  });
+}
+
+// The lines and the line of the pieces that a warp's elements fall into, if they are whole rectangles.
+std::optional<std::pair<int, int>> piece_of(WindowStore window) {
+  const layout::Fragment& layout = *layout_of(window.loop);
+  const int unit = window.unit_axis, other = 1 - unit, bytes = bits_of(window.store.getMemory()) / 8;
+  if (layout.has_replicas() || layout.span(0) != window.loop.getShape()[0] ||
+      layout.span(1) != window.loop.getShape()[1])
+    return std::nullopt;
+  layout::Digits in_warp = layout.lane;
+  llvm::append_range(in_warp, layout.reg);
+  const int line = std::gcd(run_of(in_warp, unit), 128 / bytes);
+  const int lines = std::gcd(run_of(in_warp, other), piece_bytes / (line * bytes));
+  auto is_inside = [&](const layout::Digit& digit) {
+    return digit.stride * digit.extent <= (digit.axis == unit ? line : lines);
+  };
+  int held = 1;
+  for (const layout::Digit& digit : layout::factorize(in_warp)) held *= is_inside(digit) ? digit.extent : 1;
+  if (!llvm::all_of(layout.lane, is_inside) || held != lines * line || line * bytes < layout::vector_bytes ||
+      lines % 8 != 0)
+    return std::nullopt;
+  return std::pair(lines, line);
+}
+
+class Stager {
+ public:
+  explicit Stager(tile::KernelOp kernel) : kernel_(kernel), has_roles_(holds<tile::AcquireOp>(kernel)) {}
+
+  void stage(WindowStore window) {
+    if (has_roles_) return by_tma(window);
+    const layout::Fragment& layout = *layout_of(window.loop);
+    layout::Digits in_one_store = layout.lane;
+    in_one_store.push_back({run_of(layout.reg, window.unit_axis), window.unit_axis, 1});
+    const int64_t stored_bytes = run_of(in_one_store, window.unit_axis) * bits_of(window.store.getMemory()) / 8;
+    if (stored_bytes < sector_bytes &&
+        stored_bytes * 8 < window.loop.getShape()[window.unit_axis] * bits_of(window.store.getMemory()))
+      by_threads(window);
+  }
+
+ private:
+  void by_threads(WindowStore window) {
+    const layout::Shared layout =
+        layout::Shared::choose(window.loop.getShape(), bits_of(window.store.getMemory()), window.unit_axis);
+    // It will take the place of tiles that are dead by then, and should not cost a resident block.
+    constexpr int64_t negligible = 16 << 10;
+    if (layout.bytes() >
+        std::max(std::min<int64_t>(plan_shared(kernel_).bytes, target_of(kernel_).shared_per_block), negligible))
+      return;
+    Builder builder(window.loop);
+    const SmallVector<Value> start = start_of(builder, window);
+    const Value staged = builder.alloc(dtype_of(window.store.getMemory()), window.loop.getShape(), /*shared=*/true,
+                                       name_of(window.store.getMemory()) + "_staged");
+    set_layout(staged.getDefiningOp(), layout);
+    builder.setInsertionPointAfter(window.loop);
+    store_window(builder, window, staged, redirect(window, staged), start);
+  }
+
+  void by_tma(WindowStore window) {
+    const auto piece = piece_of(window);
+    if (!piece || tuning("flush", 1) == 0) return;
+    Builder builder(window.loop);
+    const SmallVector<Value> start = start_of(builder, window);
+    const DType type = dtype_of(window.store.getMemory());
+    const SmallVector<int> axes{window.axes[1 - window.unit_axis], window.axes[window.unit_axis]};
+    const Transfer transfer{window.store.getMemory(), start, axes,
+                            layout::Shared::choose({{piece->first, piece->second}}, bit_width(type), 1)};
+    const Int usable = transfer.suits_tma() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
+    if (usable.is(0))
+      return remark(
+          window.store,
+          "this store cannot use TMA, which needs an argument whose rows start and end at multiples of 16 bytes");
+
+    const layout::Fragment& layout = *layout_of(window.loop);
+    const Value result = builder.alloc(type, window.loop.getShape(), layout, name_of(transfer.tensor) + "_result");
+    const Value tensor = redirect(window, result);
+    const Value staging = staging_for(type, {2 * layout.threads() / layout::warp_size, piece->first, piece->second});
+    builder.setInsertionPointAfter(window.loop);
+    builder.branch(
+        usable, [&] { builder.make<tile::FlushOp>(result, tensor, start, staging, window.axes); },
+        [&] { set_layout(store_window(builder, window, result, tensor, start), layout); });
+  }
+
+  Value staging_for(DType type, ArrayRef<int64_t> shape) {
+    for (const Value staging : stagings_) {
+      if (dtype_of(staging) == type && shape_of(staging) == shape) return staging;
+    }
+    return stagings_.emplace_back(Builder(grid_of(kernel_)).alloc(type, shape, /*shared=*/true, "staging"));
+  }
+
+  tile::KernelOp kernel_;
+  bool has_roles_;
+  SmallVector<Value> stagings_;
+};
+
+}  // namespace
+
+void stage_stores(tile::KernelOp kernel) {
+  if (kernel->hasAttr(frugal_attribute) || !holds<tile::MmaOp>(kernel)) return;
+  Stager stager(kernel);
+  for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
+    if (!loop.getLayout() || loop.getShape().size() != 2) continue;
+    for (const tile::StoreOp store : llvm::to_vector(loop.getBody()->getOps<tile::StoreOp>())) {
+      if (const auto window = find_window(loop, store)) stager.stage(*window);
+    }
+  }
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,200 @@
+// Places the barriers and proxy fences that make the threads' accesses take effect in the program's order.
+// Needs: shared memory allocated. Guarantees: a barrier lies between any two statements of the author's threads whose
+// accesses to shared or global memory conflict. Handed rings order the producer's.
+//
+// Each statement is summarised once, from the inside out, so the cost is linear however deep loops nest.
+#include "compiler/analysis/effects.h"
+#include "compiler/analysis/liveness.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/attributes.h"
+#include "compiler/support/builder.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+struct Touch {
+  Value root;
+  bool writes = false;
+  bool by_first_thread = false;
+  bool orders_all = false;  // an ordering atomic, which stands for every tensor that is written
+  bool by_tma = false;
+
+  bool operator==(const Touch&) const = default;
+};
+using Touches = SmallVector<Touch>;
+
+void add(Touches& into, ArrayRef<Touch> more) {
+  for (const Touch& touch : more) {
+    if (!llvm::is_contained(into, touch)) into.push_back(touch);
+  }
+}
+
+bool overlap(Value a, Value b) {
+  if (is_tensor(a) || is_tensor(b)) return may_alias(a, b);
+  auto start = [](Value tile) { return tile.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt(); };
+  return start(a) < start(b) + shared_bytes_of(b) && start(b) < start(a) + shared_bytes_of(a);
+}
+
+bool clash(ArrayRef<Touch> earlier, ArrayRef<Touch> later) {
+  return llvm::any_of(earlier, [&](const Touch& a) {
+    return llvm::any_of(later, [&](const Touch& b) {
+      if (a.by_first_thread && b.by_first_thread) return false;
+      if ((a.orders_all || b.orders_all) && is_tensor(a.root) && is_tensor(b.root)) return true;
+      return (a.writes || b.writes) && overlap(a.root, b.root);
+    });
+  });
+}
+
+struct Summary {
+  Touches exposed;   // may happen before any barrier
+  Touches trailing;  // may happen after the last
+  Touches all;
+  Touches in_flight;  // TMA stores that may still run at the end; only a draining barrier ends them
+  SmallVector<tile::BarrierOp> first_barriers;
+  bool always_meets = false;
+};
+
+class Barriers {
+ public:
+  explicit Barriers(tile::KernelOp kernel) {
+    for (const Effect& effect : effects_of(kernel)) {
+      if (effect.writes && is_tensor(effect.root)) written_.insert(effect.root);
+      if (isa<tile::FlushOp>(effect.op) || isa<tile::MmaOp>(effect.op)) async_.insert(effect.root);
+    }
+  }
+
+  Summary of_block(Block& block) {
+    return of_sequence(llvm::to_vector(llvm::make_pointer_range(block)), /*repeats=*/false, false);
+  }
+
+ private:
+  struct Step {
+    Operation* op;
+    Summary summary;
+  };
+
+  bool matters(Value root) const {
+    if (!is_tensor(root)) return is_shared(root);
+    auto declared = root.getDefiningOp<tile::TensorOp>();
+    // Other blocks may write a tensor that this one only reads, and publish that by an atomic.
+    return !declared ? !written_.empty()
+                     : declared.getKind() != tile::TensorKind::input && declared.getKind() != tile::TensorKind::table;
+  }
+
+  Summary of_statement(Operation* op) const {
+    Summary summary;
+    if (auto barrier = dyn_cast<tile::BarrierOp>(op)) return {.first_barriers = {barrier}, .always_meets = true};
+    if (isa<tile::WaitOp, tile::ReleaseOp>(op)) return summary;
+    auto loop = dyn_cast<tile::ParallelOp>(op);
+    const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();
+    auto fetch = dyn_cast<tile::FetchOp>(op);
+    for (const Effect& effect : effects_of(op)) {
+      if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
+      const Touch touch{effect.root, effect.writes, single, is_ordering_atomic(effect.op), isa<tile::FlushOp>(op)};
+      if (touch.by_tma && !is_tensor(touch.root)) continue;  // each warp has its own part of the staging tile
+      // A wait stands for the end of what it waits for, which was checked when it began.
+      if (!isa<tile::CopyWaitOp, tile::MmaWaitOp>(op)) add(summary.exposed, touch);
+      const bool ends_later =
+          fetch && effect.writes && (fetch.getEngine() == tile::Engine::async || ring_of(effect.root));
+      if (!ends_later) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
+    }
+    summary.all = summary.exposed;
+    return summary;
+  }
+
+  Summary of(Operation* op) {
+    if (auto roles = dyn_cast<tile::RolesOp>(op)) return of_block(roles.getConsumer().front());
+    if (op->getNumRegions() == 0 || isa<tile::ParallelOp>(op)) return of_statement(op);
+    if (isa<LoopLikeOpInterface>(op)) {
+      SmallVector<Operation*> body;
+      for (Region& region : op->getRegions()) llvm::append_range(body, llvm::make_pointer_range(region.front()));
+      Summary summary = of_sequence(body, /*repeats=*/true, op->hasAttr(blocks_attribute));
+      summary.always_meets = false;
+      if (isa<scf::WhileOp>(op)) {
+        // It is left after its test.
+        for (const Touch& touch : summary.all) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
+      }
+      return summary;
+    }
+    Summary summary{.always_meets = true};
+    for (Region& region : op->getRegions()) {
+      const Summary side = region.empty() ? Summary() : of_block(region.front());
+      for (Touches Summary::* part : {&Summary::exposed, &Summary::trailing, &Summary::all, &Summary::in_flight})
+        add(summary.*part, side.*part);
+      llvm::append_range(summary.first_barriers, side.first_barriers);
+      summary.always_meets &= side.always_meets;
+    }
+    return summary;
+  }
+
+  // A barrier fences the ordinary accesses before it that wgmma or a TMA store may follow.
+  void fence(ArrayRef<tile::BarrierOp> barriers, ArrayRef<Touch> before) const {
+    for (const Touch& touch : before) {
+      if (!async_.contains(touch.root)) continue;
+      for (tile::BarrierOp barrier : barriers) {
+        if (is_tensor(touch.root)) barrier.setFenceGlobal(true);
+        if (!is_tensor(touch.root) && touch.writes) barrier.setFenceShared(true);
+      }
+    }
+  }
+
+  // Walks the steps from the given state, and inserts the barriers that they lack.
+  Summary walk(SmallVectorImpl<Step>& steps, const Touches& pending, const Touches& in_flight) const {
+    Summary state{.trailing = pending, .in_flight = in_flight};
+    for (size_t index = 0; index < steps.size(); ++index) {
+      const bool drain = clash(state.in_flight, steps[index].summary.all);
+      if (drain || clash(state.trailing, steps[index].summary.exposed)) {
+        auto barrier = Builder(steps[index].op).make<tile::BarrierOp>(false, false, drain);
+        steps.insert(steps.begin() + index, {barrier, of_statement(barrier)});
+      }
+      const Summary& next = steps[index].summary;
+      if (auto barrier = dyn_cast<tile::BarrierOp>(steps[index].op); barrier && barrier.getDrain()) {
+        // Later accesses by the threads must come after the stores; later stores do so by themselves.
+        if (llvm::any_of(state.in_flight, [&](const Touch& store) { return has_plain_access(store.root); }))
+          barrier.setFenceGlobal(true);
+        state.in_flight.clear();
+      }
+      fence(next.first_barriers, state.trailing);
+      if (!state.always_meets) {
+        add(state.exposed, next.exposed);
+        llvm::append_range(state.first_barriers, next.first_barriers);
+      }
+      if (next.always_meets) state.trailing.clear();
+      state.always_meets |= next.always_meets;
+      add(state.trailing, next.trailing);
+      add(state.in_flight, next.in_flight);
+      add(state.all, next.all);
+    }
+    return state;
+  }
+
+  static bool has_plain_access(Value root) {
+    return !llvm::all_of(users_of(root), llvm::IsaPred<tile::FlushOp>) ||
+           holds<tile::AtomicOp>(kernel_of(root.getDefiningOp()));
+  }
+
+  Summary of_sequence(ArrayRef<Operation*> ops, bool repeats, bool trips_are_blocks) {
+    SmallVector<Step, 0> steps = llvm::map_to_vector<0>(ops, [&](Operation* op) { return Step{op, of(op)}; });
+    Summary summary = walk(steps, {}, {});
+    if (trips_are_blocks) {
+      // The author's blocks have no order in global memory.
+      for (Touches* part : {&summary.trailing, &summary.in_flight})
+        llvm::erase_if(*part, [](const Touch& touch) { return is_tensor(touch.root); });
+    }
+    if (!repeats) return summary;
+    Summary again = walk(steps, summary.trailing, summary.in_flight);
+    if (trips_are_blocks) std::tie(again.trailing, again.in_flight) = std::tie(summary.trailing, summary.in_flight);
+    return again;
+  }
+
+  DenseSet<Value> written_, async_;
+};
+
+}  // namespace
+
+void place_barriers(tile::KernelOp kernel) { Barriers(kernel).of_block(*kernel.getBody()); }
+
+}  // namespace kiln::compiler

@@ -1,0 +1,133 @@
+// Places each wait for a wgmma as late as its dependences allow.
+// Needs: releases sunk. Guarantees: no op touches an operand of a wgmma that may still run, none outlives its tiles,
+// and each wait lists the tiles that it frees.
+#include "compiler/analysis/effects.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/attributes.h"
+#include "compiler/support/builder.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+// For each wgmma that may be running, the fewest that were issued after it.
+using Running = llvm::MapVector<Operation*, int>;
+
+bool merge(Running& into, const Running& other) {
+  bool changed = false;
+  for (auto [mma, age] : other) {
+    auto [entry, added] = into.try_emplace(mma, age);
+    changed |= added || age < entry->second;
+    entry->second = std::min(entry->second, age);
+  }
+  return changed;
+}
+
+bool is_async(Operation* op) { return isa<tile::MmaOp>(op) && cast<tile::MmaOp>(op).getWarpgroup(); }
+
+bool must_wait(Operation* op, tile::MmaOp mma) {
+  if (op->hasTrait<OpTrait::IsTerminator>()) {
+    return llvm::any_of(effects_of(mma), [&](Effect effect) { return effect.root.getParentBlock() == op->getBlock(); });
+  }
+  auto next = is_async(op) ? cast<tile::MmaOp>(op) : nullptr;
+  const bool chained = next && next.getC() == mma.getC() && next.getShape() == mma.getShape() &&
+                       root_of(next.getA()) != mma.getC() && next.getMeta() != mma.getC();
+  Effects effects = effects_of(op);
+  llvm::erase_if(effects, [&](const Effect& effect) {
+    return isa<tile::WaitOp, tile::MmaWaitOp>(effect.op) || effect.op->hasAttr(settled_attribute) ||
+           (chained && effect.root == mma.getC());
+  });
+  return conflict(effects, effects_of(mma));
+}
+
+class Waits {
+ public:
+  void visit(Block& block, Running& running) {
+    for (Operation& op : block) {
+      const bool descend =
+          op.getNumRegions() > 0 && !isa<tile::ParallelOp>(op) && holds<tile::MmaOp, tile::MmaWaitOp>(&op);
+      if (auto wait = dyn_cast<tile::MmaWaitOp>(op)) {
+        waits_[&op].pending = static_cast<int>(wait.getPending());
+      } else if (!descend) {
+        for (auto [mma, age] : running) {
+          if (must_wait(&op, cast<tile::MmaOp>(mma))) waits_[&op].pending = std::min(waits_[&op].pending, age);
+        }
+      }
+      if (auto* wait = waits_.find(&op); wait != waits_.end()) apply(wait->second, running);
+      if (is_async(&op)) {
+        for (auto& [mma, age] : running) age = std::min(age + 1, most_pending);
+        running[&op] = 0;
+      }
+      if (descend) visit_regions(&op, running);
+    }
+  }
+
+  void insert() {
+    for (auto& [op, wait] : waits_) {
+      Builder(op).make<tile::MmaWaitOp>(wait.pending, wait.freed.getArrayRef());
+      if (isa<tile::MmaWaitOp>(op)) op->erase();
+    }
+  }
+
+ private:
+  static constexpr int most_pending = 7;
+
+  struct Wait {
+    int pending = most_pending;
+    llvm::SetVector<Value> freed;
+  };
+
+  static void apply(Wait& wait, Running& running) {
+    running.remove_if([&](const std::pair<Operation*, int>& entry) {
+      if (entry.second < wait.pending) return false;
+      for (const Effect& effect : effects_of(entry.first)) wait.freed.insert(effect.root);
+      return true;
+    });
+  }
+
+  void visit_regions(Operation* op, Running& running) {
+    if (!isa<LoopLikeOpInterface>(op)) {
+      Running after;
+      for (Region& region : op->getRegions()) {
+        Running inside = running;
+        if (!region.empty()) visit(region.front(), inside);
+        merge(after, inside);
+      }
+      running = after;
+      return;
+    }
+    Running at_exit = running;
+    for (bool changed = true; changed;) {
+      Running inside = running;
+      for (Region& region : op->getRegions()) {
+        visit(region.front(), inside);
+        merge(at_exit, inside);
+      }
+      changed = merge(running, inside);
+    }
+    running = at_exit;
+  }
+
+  llvm::MapVector<Operation*, Wait> waits_;
+};
+
+}  // namespace
+
+void place_waits(tile::KernelOp kernel) {
+  Waits waits;
+  Running running;
+  waits.visit(*kernel.getBody(), running);
+  waits.insert();
+  if (running.empty()) return;
+  llvm::SetVector<Value> freed;
+  for (auto [mma, age] : running) {
+    for (const Effect& effect : effects_of(mma)) freed.insert(effect.root);
+  }
+  Builder builder(running.back().first);
+  builder.setInsertionPointToEnd(kernel.getBody());
+  builder.make<tile::MmaWaitOp>(0, freed.getArrayRef());
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,50 @@
+// The passes on the tile dialect. Each one's file opens with what it needs and what it guarantees.
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+
+#include "dialects/tile/schedule_ops.h"
+
+namespace kiln::compiler {
+
+/// A pass refuses a program by emitting an error.
+struct Pass {
+  llvm::StringLiteral name, summary;
+  void (*run)(tile::KernelOp);
+};
+
+/// In the order in which they run. A pass may appear more than once.
+llvm::ArrayRef<Pass> tile_passes();
+
+/// On the kernel, for a second attempt: spend no shared memory on speed.
+inline constexpr llvm::StringLiteral frugal_attribute = "tile.frugal";
+
+void simplify(tile::KernelOp kernel);
+void normalize(tile::KernelOp kernel);
+void resolve_views(tile::KernelOp kernel);
+void resolve_slices(tile::KernelOp kernel);
+void defer_factors(tile::KernelOp kernel);
+void orient_shared(tile::KernelOp kernel);
+void select_instructions(tile::KernelOp kernel);
+void fold_clears(tile::KernelOp kernel);
+void form_rings(tile::KernelOp kernel);
+void prefetch(tile::KernelOp kernel);
+void infer_layouts(tile::KernelOp kernel);
+void convert_layouts(tile::KernelOp kernel);
+void hoist_loads(tile::KernelOp kernel);
+void stage_stores(tile::KernelOp kernel);
+void fit_rings(tile::KernelOp kernel);
+void place_blocks(tile::KernelOp kernel);
+void split_roles(tile::KernelOp kernel);
+void schedule_copies(tile::KernelOp kernel);
+void rotate_loops(tile::KernelOp kernel);
+void sink_releases(tile::KernelOp kernel);
+void place_waits(tile::KernelOp kernel);
+void allocate_shared(tile::KernelOp kernel);
+void place_barriers(tile::KernelOp kernel);
+void take_turns(tile::KernelOp kernel);
+void unswitch_masks(tile::KernelOp kernel);
+void expand_fetches(tile::KernelOp kernel);
+void check_layouts(tile::KernelOp kernel);
+
+}  // namespace kiln::compiler

@@ -1,0 +1,55 @@
+// Takes slots from rings and buffers from staged stores until the kernel's shared memory fits.
+// Needs: all shared tiles made. Guarantees: a ring that is not handed has at least two stages.
+#include <fmt/format.h>
+
+#include "compiler/analysis/liveness.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/attributes.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+// Halves a staging tile that has two buffers for each warp.
+bool shrink_staging(tile::KernelOp kernel) {
+  for (tile::FlushOp flush : collect<tile::FlushOp>(kernel)) {
+    Value staging = flush.getStaging();
+    SmallVector<int64_t> shape(shape_of(staging));
+    if (shape[0] * layout::warp_size == threads_of(kernel)) continue;
+    shape[0] /= 2;
+    staging.setType(tile::BufferType::get(kernel.getContext(), shape, tile::element_of(staging.getType()), true));
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void fit_rings(tile::KernelOp kernel) {
+  constexpr unsigned deep = 4;  // beyond this, a slot is worth less than a second staging buffer
+  SmallVector<tile::RingOp> rings = collect<tile::RingOp>(kernel);
+  if (rings.empty()) return;
+  const auto asked = llvm::map_to_vector(rings, [](tile::RingOp ring) { return ring.getStages(); });
+  const int limit = target_of(kernel).shared_per_block;
+  while (plan_shared(kernel).bytes > limit) {
+    auto urgency = [](tile::RingOp ring) {
+      return std::pair(ring.getStages() > 1 && ring->hasAttr(spare_attribute), ring.getStages());
+    };
+    tile::RingOp ring =
+        *llvm::max_element(rings, [&](tile::RingOp a, tile::RingOp b) { return urgency(a) < urgency(b); });
+    if (!urgency(ring).first && ring.getStages() <= deep && shrink_staging(kernel)) continue;
+    if (ring.getStages() == 1) break;
+    ring.setStages(ring.getStages() - 1);
+  }
+  for (auto [ring, stages] : llvm::zip(rings, asked)) {
+    if (ring.getStages() < stages && !ring->hasAttr(spare_attribute)) {
+      remark(ring, fmt::format("shared memory has room for {} of the {} stages of {}", ring.getStages(), stages,
+                               name_of(ring.getTiles().front())));
+    }
+    if (ring.getStages() == 1 && !ring.getHanded()) ring.erase();
+  }
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,140 @@
+#include "compiler/passes/pipelining/lookahead.h"
+
+#include <mlir/IR/IRMapping.h>
+
+#include "compiler/analysis/effects.h"
+#include "compiler/support/attributes.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+bool is_read_only(Value root) {
+  auto declared = root.getDefiningOp<tile::TensorOp>();
+  return declared && (declared.getKind() == tile::TensorKind::input || declared.getKind() == tile::TensorKind::table);
+}
+
+// The ops under `scope` after which `root` may hold something else: writes, and atomics that let other blocks' in.
+SmallVector<Operation*> changes_to(Value root, Operation* scope) {
+  SmallVector<Operation*> changes;
+  if (is_read_only(root)) return changes;
+  for (const Effect& effect : effects_of(scope)) {
+    if (effect.writes && (may_alias(effect.root, root) || (is_tensor(root) && is_ordering_atomic(effect.op))))
+      changes.push_back(effect.op);
+  }
+  return changes;
+}
+
+// Whether one block may run `first` and later `second`.
+bool may_precede(Operation* first, Operation* second) {
+  Operation* common = first->getParentOp();
+  while (!common->isAncestor(second)) common = common->getParentOp();
+  for (Operation* outer = common; !isa<tile::KernelOp>(outer); outer = outer->getParentOp()) {
+    if (isa<LoopLikeOpInterface>(outer) && !outer->hasAttr(blocks_attribute)) return true;
+  }
+  while (first->getParentOp() != common) first = first->getParentOp();
+  Operation* other = first->getBlock()->findAncestorOpInBlock(*second);
+  return other && first->isBeforeInBlock(other);
+}
+
+// The values that a result or an argument of a loop or branch may take.
+SmallVector<Value> sources_of(Value value, Operation* owner) {
+  const unsigned index =
+      isa<OpResult>(value) ? cast<OpResult>(value).getResultNumber() : cast<BlockArgument>(value).getArgNumber();
+  if (auto branch = dyn_cast<scf::IfOp>(owner))
+    return {branch.thenYield().getOperand(index), branch.elseYield().getOperand(index)};
+  if (auto loop = dyn_cast<scf::WhileOp>(owner)) {
+    if (value.getParentRegion() != &loop.getBefore()) return {loop.getConditionOp().getArgs()[index]};
+    return {loop.getInits()[index], loop.getYieldOp().getOperand(index)};
+  }
+  auto loop = cast<scf::ForOp>(owner);
+  if (value == loop.getInductionVar()) return {};
+  const unsigned carried = index - (isa<OpResult>(value) ? 0 : 1);
+  return {loop.getInitArgs()[carried], loop.getYieldedValues()[carried]};
+}
+
+SmallVector<Value> controls_of(Operation* op) {
+  if (auto branch = dyn_cast<scf::IfOp>(op)) return {branch.getCondition()};
+  if (auto loop = dyn_cast<scf::WhileOp>(op)) return {loop.getConditionOp().getCondition()};
+  if (auto loop = dyn_cast<scf::ForOp>(op)) return {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()};
+  return op->getOperands();
+}
+
+}  // namespace
+
+int stages_of(scf::ForOp loop) {
+  auto stages = loop->getAttrOfType<IntegerAttr>(tile::stages_attribute);
+  return stages ? static_cast<int>(stages.getInt()) : 0;
+}
+
+scf::ForOp pipeline_around(Operation* op) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  while (loop && stages_of(loop) < 2) loop = loop->getParentOfType<scf::ForOp>();
+  return loop;
+}
+
+std::string obstacle_to_lookahead(Operation* load, scf::ForOp loop) {
+  if (load->getParentOp() != loop) return "it stands in a branch or an inner loop";
+  llvm::SetVector<Operation*> slice;
+  add_backward_slice(load, loop, slice);
+  slice.insert(load);
+  for (Operation* op : slice) {
+    if (has_hidden_effects(op)) return "it has other effects";
+    for (const Effect& effect : effects_of(op)) {
+      if (op == load && effect.writes) continue;
+      const bool is_local = loop->isAncestor(effect.root.getDefiningOp()) && !is_tensor(effect.root);
+      if (effect.writes || is_local || !changes_to(effect.root, loop).empty())
+        return "the loop may change " + name_of(effect.root);
+    }
+    for (const Value carried : loop.getRegionIterArgs()) {
+      if (llvm::any_of(carried.getUsers(), [&](Operation* user) { return op->isAncestor(user); }))
+        return "its address depends on a Var";
+    }
+  }
+  return {};
+}
+
+void in_later_trip(Builder& builder, scf::ForOp loop, Int index, Int trips, ArrayRef<Operation*> loads,
+                   function_ref<void(IRMapping&)> body) {
+  llvm::SetVector<Operation*> slice;
+  for (Operation* load : loads) add_backward_slice(load, loop, slice);
+  const Int distance = trips * loop.getStep();
+  builder.branch(distance < builder(loop.getUpperBound()) - index, [&] {
+    IRMapping mapping;
+    const Int later = index + distance;
+    mapping.map(loop.getInductionVar(), later.value);
+    for (Operation* op : slice) builder.clone(*op, mapping);
+    body(mapping);
+  });
+}
+
+std::string obstacle_to_producer(tile::FetchOp fetch, llvm::SetVector<Operation*>& needed) {
+  tile::KernelOp kernel = kernel_of(fetch);
+  const Value source = root_of(fetch.getTensor());
+  if (llvm::any_of(changes_to(source, kernel), [&](Operation* change) { return may_precede(change, fetch); })) {
+    return "the block may change " + name_of(source) + " before it";
+  }
+  llvm::SetVector<Operation*> ops;
+  llvm::SetVector<Value> values;
+  auto need = [&](Operation* op) {
+    for (; op != kernel && ops.insert(op); op = op->getParentOp()) values.insert_range(controls_of(op));
+  };
+  need(fetch);
+  for (size_t next = 0; next < values.size(); ++next) {
+    Value value = values[next];
+    Operation* owner = isa<OpResult>(value) ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
+    if (isa<tile::AllocOp>(owner)) continue;
+    need(owner);
+    if (owner->getNumRegions() > 0) values.insert_range(sources_of(value, owner));
+    auto load = dyn_cast<tile::LoadOp>(owner);
+    if (load && (!is_tensor(load.getMemory()) || !changes_to(root_of(load.getMemory()), kernel).empty())) {
+      return "it depends on " + name_of(load.getMemory()) + ", which the block writes";
+    }
+  }
+  needed.insert_range(ops);
+  return {};
+}
+
+}  // namespace kiln::compiler

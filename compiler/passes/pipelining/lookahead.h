@@ -1,0 +1,26 @@
+// Whether a load may be done earlier than the program says, and how to do it for a later trip.
+#pragma once
+
+#include <string>
+
+#include "compiler/support/builder.h"
+
+namespace kiln::compiler {
+
+/// The `pipelined` loop of two or more stages that is nearest around `op`, and its stages.
+mlir::scf::ForOp pipeline_around(mlir::Operation* op);
+int stages_of(mlir::scf::ForOp loop);
+
+/// Why `load`, a statement directly in `loop`, cannot be done some trips early; empty if it can.
+std::string obstacle_to_lookahead(mlir::Operation* load, mlir::scf::ForOp loop);
+
+/// If the trip `trips` after the one at `index` exists, runs `body` with a mapping in which the values that `loads`
+/// need are those of that trip.
+void in_later_trip(Builder& builder, mlir::scf::ForOp loop, Int index, Int trips,
+                   llvm::ArrayRef<mlir::Operation*> loads, llvm::function_ref<void(mlir::IRMapping&)> body);
+
+/// Why warps that run apart from the rest of the block cannot do `fetch`; empty if they can. Then `needed` gains the
+/// ops that they must run for it.
+std::string obstacle_to_producer(tile::FetchOp fetch, llvm::SetVector<mlir::Operation*>& needed);
+
+}  // namespace kiln::compiler

@@ -1,0 +1,131 @@
+// The ops that passes add: chosen instructions, roles, rings, waits and barriers.
+include "dialects/tile/base.td"
+
+def Tile_ClipOp : Tile_Op<"clip", [Pure, SameVariadicOperandSize, AllTypesMatch<["source", "result"]>]> {
+  let summary = "A tensor with its own coordinates, in range only from `lows` up to `highs`. Views become this";
+  let arguments = (ins Tile_Tensor:$source, Variadic<Tile_Index>:$lows, Variadic<Tile_Index>:$highs);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = [{
+    $source `[` $lows `:` type($lows) `]` `[` $highs `:` type($highs) `]` attr-dict `:` qualified(type($source))
+  }];
+}
+
+def Tile_FetchOp : Tile_Op<"fetch"> {
+  let summary = "Copies a window into a whole shared tile of its type. The tile's axes lie along the tensor's `axes`";
+  let description = [{
+    `engine` is the fastest means that may apply; where only the device can tell, the threads copy if it does not.
+    With `multicast`, while it holds, both blocks of a cluster fetch the same window and each loads half for both.
+  }];
+  let arguments = (ins Arg<Tile_Tensor, "", [MemRead]>:$tensor, Variadic<Tile_Index>:$indices,
+                       Arg<Tile_Buffer, "", [MemWrite]>:$tile, DenseI32ArrayAttr:$axes,
+                       DefaultValuedAttr<Tile_Engine, "::kiln::tile::Engine::threads">:$engine, UnitAttr:$multicast);
+  let assemblyFormat = "$tensor `[` $indices `]` `to` $tile `by` $engine attr-dict `:` type(operands)";
+}
+
+def Tile_FlushOp : Tile_Op<"flush"> {
+  let summary = "Stores a fragment by TMA. Each warp passes its part, piece by piece, through its own part of `staging`";
+  let description = [{ `staging` has the shape (warps times buffers, a piece's lines, a piece's line). }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$tile, Arg<Tile_Tensor, "", [MemWrite]>:$tensor,
+                       Variadic<Tile_Index>:$indices, Arg<Tile_Buffer, "", [MemWrite]>:$staging, DenseI32ArrayAttr:$axes);
+  let assemblyFormat = "$tile `to` $tensor `[` $indices `]` `through` $staging attr-dict `:` type(operands)";
+}
+
+def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments]> {
+  let summary = "`c += a b` on tensor cores, with operands in the types and layouts that the instruction needs";
+  let description = [{
+    `shape` is one instruction's. A `warpgroup` one runs on until a `tile.mma_wait`. Where `accumulate` is false, the
+    old `c` counts as zero.
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$a, Arg<Tile_Buffer, "", [MemRead]>:$b,
+                       Arg<Tile_Buffer, "", [MemRead, MemWrite]>:$c, Arg<Optional<Tile_Buffer>, "", [MemRead]>:$meta,
+                       Optional<I1>:$accumulate, DenseI32ArrayAttr:$shape, UnitAttr:$warpgroup, UnitAttr:$transpose_a,
+                       UnitAttr:$transpose_b);
+  let assemblyFormat = [{
+    $shape $a `,` $b `,` $c (`meta` $meta^)? (`accumulate` $accumulate^)? attr-dict `:` type(operands)
+  }];
+}
+
+def Tile_MmaWaitOp : Tile_Op<"mma_wait"> {
+  let summary = "Waits until at most `pending` of the warp's newest `tile.mma` run on. `tiles` are those that it frees";
+  let arguments = (ins I32Attr:$pending, Variadic<Tile_Buffer>:$tiles);
+  let assemblyFormat = "$pending (`frees` $tiles^ `:` type($tiles))? attr-dict";
+}
+
+def Tile_WarpReduceOp : Tile_Op<"warp_reduce"> {
+  let summary = "Reduces within each warp. Along `axis`, `to` has one place for each warp that shares a result";
+  let arguments = (ins Tile_Reduction:$kind, Arg<Tile_Buffer, "", [MemRead]>:$from,
+                       Arg<Tile_Buffer, "", [MemWrite]>:$to, I32Attr:$axis);
+  let assemblyFormat = "$kind $from `to` $to `axis` $axis attr-dict `:` type(operands)";
+}
+
+// Blocks and roles.
+
+def Tile_BlockOp : Tile_Op<"block", [Pure]> {
+  let summary = "The number of the hardware's block, and how many there are";
+  let results = (outs I32:$index, I32:$count);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
+  let summary = "Two programs side by side: `warps` added warps fill the rings, and the author's threads do the rest";
+  let description = [{ With `paired`, blocks form clusters of two, which share their multicast rings while it holds. }];
+  let arguments = (ins I32Attr:$warps, Optional<I1>:$paired);
+  let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
+  let assemblyFormat = "(`paired` $paired^)? attr-dict-with-keyword `producer` $producer `consumer` $consumer";
+}
+
+// Rings. Each step moves a cursor of its own, which lives outside all loops, so steps can move as other ops do.
+
+def Tile_RingOp : Tile_Op<"ring"> {
+  let summary = "Gives each tile `stages` slots";
+  let description = [{
+    Between `tile.acquire` and `tile.commit` the tiles name the slot being filled, elsewhere the one last waited for.
+    A `handed` ring passes slots between roles by mbarriers; the others count `cp.async` groups.
+  }];
+  let arguments = (ins Variadic<Tile_Buffer>:$tiles, I32Attr:$stages, UnitAttr:$handed);
+  let results = (outs Tile_Ring:$result);
+  let assemblyFormat = "$tiles `stages` $stages attr-dict `:` type($tiles)";
+}
+
+class Tile_RingStep<string mnemonic, string text> : Tile_Op<mnemonic> {
+  let summary = text;
+  let arguments = (ins Tile_Ring:$ring);
+  let assemblyFormat = "$ring attr-dict";
+}
+def Tile_AcquireOp : Tile_RingStep<"acquire", "Takes the next slot to fill, once it is free">;
+def Tile_CommitOp : Tile_RingStep<"commit", "Ends the filling of a slot">;
+def Tile_WaitOp : Tile_RingStep<"wait", "Takes the next slot to read, once it is full">;
+def Tile_ReleaseOp : Tile_RingStep<"release", "Frees the oldest slot that was read">;
+
+def Tile_CopyGroupOp : Tile_Op<"copy_group"> {
+  let summary = "Closes the thread's group of `cp.async` copies";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_CopyWaitOp : Tile_Op<"copy_wait"> {
+  let summary = "Waits until at most `pending` of the thread's newest groups run on. The others have written `tiles`";
+  let arguments = (ins I32Attr:$pending, Variadic<Tile_Buffer>:$tiles);
+  let assemblyFormat = "$pending `fills` $tiles attr-dict `:` type($tiles)";
+}
+
+// Order between threads.
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "All of the author's threads meet";
+  let description = [{
+    Before that, with `drain` each waits for its TMA stores, and with `fence_shared` or `fence_global` orders its
+    ordinary accesses with those of the async proxy.
+  }];
+  let arguments = (ins UnitAttr:$fence_shared, UnitAttr:$fence_global, UnitAttr:$drain);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_TakeTurnOp : Tile_Op<"take_turn"> {
+  let summary = "Waits until the warpgroup before this one has passed the turn at the tensor cores";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_PassTurnOp : Tile_Op<"pass_turn"> {
+  let summary = "Passes the turn to the next warpgroup";
+  let assemblyFormat = "attr-dict";
+}
