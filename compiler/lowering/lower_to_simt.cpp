@@ -48,15 +48,13 @@ void tidy(simt::KernelOp function) {
     variable.getInitialMutable().assign(set.getValue());
     set.erase();
   }
-  for (Operation* op : llvm::reverse(collect<Operation*>(function))) {
-    auto variable = dyn_cast<simt::VariableOp>(op);
-    if (variable && variable.getInitial() && variable->hasOneUse()) {
-      auto get = dyn_cast<simt::GetOp>(*variable->user_begin());
-      if (get && !get.getIndex() && get->getBlock() == op->getBlock()) {
-        get.replaceAllUsesWith(variable.getInitial());
-        get.erase();
-      }
-    }
+  for (simt::VariableOp variable : collect<simt::VariableOp>(function)) {
+    auto get =
+        variable.getInitial() && variable->hasOneUse() ? dyn_cast<simt::GetOp>(*variable->user_begin()) : nullptr;
+    if (get && !get.getIndex() && get->getBlock() == variable->getBlock())
+      get.replaceAllUsesWith(variable.getInitial());
+  }
+  for (Operation* op : collect_backwards<Operation*>(function)) {
     op->removeAttr(range_attribute);
     if (op != function && isOpTriviallyDead(op)) op->erase();
   }

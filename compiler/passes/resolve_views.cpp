@@ -116,7 +116,7 @@ void resolve_views(tile::KernelOp kernel) {
           if (is_tensor(access.getMemory())) redirect(access, access.getMemoryMutable(), views.at(access.getMemory()));
         });
   }
-  for (Operation* op : llvm::reverse(collect<Operation*>(kernel))) {
+  for (Operation* op : collect_backwards<Operation*>(kernel)) {
     if (isa<tile::ViewOp, tile::ExtentOp>(op)) op->erase();
   }
 }
@@ -126,7 +126,7 @@ void resolve_slices(tile::KernelOp kernel) {
     llvm::TypeSwitch<Operation*>(access.op).Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(
         [](auto op) { unslice(op); });
   }
-  for (tile::SliceOp slice : llvm::reverse(collect<tile::SliceOp>(kernel))) {
+  for (tile::SliceOp slice : collect_backwards<tile::SliceOp>(kernel)) {
     if (slice.use_empty()) slice.erase();
   }
 }

@@ -105,8 +105,7 @@ std::string wgmma_function(const MatrixCall& call) {
     if (!call.a_in_registers) rest += ", " + operands.add("n", "a_mn_major");
     rest += ", " + operands.add("n", "b_mn_major");
   }
-  const std::string a =
-      call.a_in_registers ? fmt::format("const Vec<{}, RA>& a, int a_at", dtype_name(call.a)) : "i64 a";
+  const std::string a = call.a_in_registers ? "const Vec<A, RA>& a, int a_at" : "i64 a";
   return fmt::format(R"(template <int a_mn_major, int b_mn_major, int selector, int R{more}>
 KILN_INLINE void {name}(Vec<{type}, R>& d, int at, {a}, i64 b, bool accumulate{meta}) {{
 #ifdef KILN_EMULATOR
@@ -121,8 +120,8 @@ KILN_INLINE void {name}(Vec<{type}, R>& d, int at, {a}, i64 b, bool accumulate{m
 #endif
 }}
 )",
-                     fmt::arg("more", call.a_in_registers ? ", int RA" : ""), fmt::arg("name", function_name(call)),
-                     fmt::arg("type", dtype_name(call.d)), fmt::arg("a", a),
+                     fmt::arg("more", call.a_in_registers ? ", typename A, int RA" : ""),
+                     fmt::arg("name", function_name(call)), fmt::arg("type", dtype_name(call.d)), fmt::arg("a", a),
                      fmt::arg("meta", call.sparse ? ", i32 meta" : ""), fmt::arg("spelling", call.spelling),
                      fmt::arg("a_names", call.a_in_registers ? "a, a_at" : "a"),
                      fmt::arg("sparse", call.sparse ? ", meta" : ""), fmt::arg("accumulate", accumulate),

@@ -1,6 +1,7 @@
 // What passes record on the IR beyond its ops, and short ways to ask about tiles and tensors.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "compiler/targets/target.h"
@@ -72,6 +73,11 @@ void set_layout(mlir::Operation* alloc, const layout::Shared& layout);
 /// For a `tile.tensor_at`, only the device knows the alignment, which is given as 0.
 runtime::TensorFacts tensor_facts(mlir::Value tensor);
 
+inline bool is_wgmma(mlir::Operation* op) {
+  auto mma = mlir::dyn_cast<tile::MmaOp>(op);
+  return mma && mma.getWarpgroup();
+}
+
 /// The ring that a tile belongs to, if any.
 tile::RingOp ring_of(mlir::Value tile);
 
@@ -83,6 +89,13 @@ template <typename Op>
 llvm::SmallVector<Op> collect(mlir::Operation* root) {
   llvm::SmallVector<Op> found;
   root->walk<mlir::WalkOrder::PreOrder>([&](Op op) { found.push_back(op); });
+  return found;
+}
+
+template <typename Op>
+llvm::SmallVector<Op> collect_backwards(mlir::Operation* root) {
+  llvm::SmallVector<Op> found = collect<Op>(root);
+  std::ranges::reverse(found);
   return found;
 }
 

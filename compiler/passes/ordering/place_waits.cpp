@@ -25,13 +25,11 @@ bool merge(Running& into, const Running& other) {
   return changed;
 }
 
-bool is_async(Operation* op) { return isa<tile::MmaOp>(op) && cast<tile::MmaOp>(op).getWarpgroup(); }
-
 bool must_wait(Operation* op, tile::MmaOp mma) {
   if (op->hasTrait<OpTrait::IsTerminator>()) {
     return llvm::any_of(effects_of(mma), [&](Effect effect) { return effect.root.getParentBlock() == op->getBlock(); });
   }
-  auto next = is_async(op) ? cast<tile::MmaOp>(op) : nullptr;
+  auto next = is_wgmma(op) ? cast<tile::MmaOp>(op) : nullptr;
   const bool chained = next && next.getC() == mma.getC() && next.getShape() == mma.getShape() &&
                        root_of(next.getA()) != mma.getC() && next.getMeta() != mma.getC();
   Effects effects = effects_of(op);
@@ -56,7 +54,7 @@ class Waits {
         }
       }
       if (auto* wait = waits_.find(&op); wait != waits_.end()) apply(wait->second, running);
-      if (is_async(&op)) {
+      if (is_wgmma(&op)) {
         for (auto& [mma, age] : running) age = std::min(age + 1, most_pending);
         running[&op] = 0;
       }

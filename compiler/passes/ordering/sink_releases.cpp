@@ -12,19 +12,17 @@ using namespace mlir;
 
 namespace {
 
-bool is_async(Operation* op) { return isa<tile::MmaOp>(op) && cast<tile::MmaOp>(op).getWarpgroup(); }
-
 // Whether `op` must wait for `mma`.
 bool awaits(Operation* op, tile::MmaOp mma) {
   if (isa<tile::ReleaseOp, tile::WaitOp>(op)) return false;
-  if (is_async(op) && cast<tile::MmaOp>(op).getC() == mma.getC()) return false;
+  if (is_wgmma(op) && cast<tile::MmaOp>(op).getC() == mma.getC()) return false;
   return conflict(effects_of(op), effects_of(mma));
 }
 
 // The wgmma that is still running when the release comes, if one is.
 tile::MmaOp running_before(tile::ReleaseOp release) {
   for (Operation* op = release->getPrevNode(); op; op = op->getPrevNode()) {
-    if (is_async(op)) return conflict(effects_of(op), effects_of(release)) ? cast<tile::MmaOp>(op) : nullptr;
+    if (is_wgmma(op)) return conflict(effects_of(op), effects_of(release)) ? cast<tile::MmaOp>(op) : nullptr;
     if (!isa<tile::ReleaseOp>(op)) break;
   }
   return nullptr;
@@ -34,7 +32,7 @@ void defer_to_next_trip(tile::ReleaseOp release, tile::MmaOp mma, scf::ForOp loo
   tile::MmaOp first;
   for (Operation& op : *loop.getBody()) {
     if (awaits(&op, mma) || (op.getNumRegions() > 0 && holds<tile::WaitOp, tile::MmaOp>(&op))) return;
-    if (is_async(&op)) {
+    if (is_wgmma(&op)) {
       first = cast<tile::MmaOp>(op);
       break;
     }

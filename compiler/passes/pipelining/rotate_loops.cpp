@@ -32,11 +32,10 @@ bool rings_allow_lag(scf::ForOp loop) {
 
 void rotate(scf::ForOp loop) {
   const SmallVector<Operation*> body(llvm::make_pointer_range(loop.getBody()->without_terminator()));
-  auto is_async = [](Operation* op) { return isa<tile::MmaOp>(op) && cast<tile::MmaOp>(op).getWarpgroup(); };
-  const auto* first = llvm::find_if(body, is_async);
+  const auto* first = llvm::find_if(body, is_wgmma);
   const auto* tail_begin = body.end();
   while (tail_begin != body.begin() && isa<tile::ReleaseOp>(tail_begin[-1])) --tail_begin;
-  if (tail_begin == body.begin() || !is_async(*--tail_begin) || tail_begin == first) return;
+  if (tail_begin == body.begin() || !is_wgmma(*--tail_begin) || tail_begin == first) return;
   while (isa<tile::WaitOp>(tail_begin[-1])) --tail_begin;
   const auto* head_end = first + 1;
   while (isa<tile::ReleaseOp>(*head_end)) ++head_end;
@@ -80,7 +79,7 @@ void rotate(scf::ForOp loop) {
 
 void rotate_loops(tile::KernelOp kernel) {
   if (tuning("rotate", 1) == 0) return;
-  for (scf::ForOp loop : llvm::reverse(collect<scf::ForOp>(kernel))) {
+  for (scf::ForOp loop : collect_backwards<scf::ForOp>(kernel)) {
     if (stages_of(loop) >= 2 && loop->getParentOfType<tile::RolesOp>()) rotate(loop);
   }
 }
