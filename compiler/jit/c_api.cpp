@@ -35,12 +35,7 @@ CompileOptions options_of(unsigned flags) {
 Arg argument_of(const kiln_argument& argument) {
   switch (argument.kind) {
     case KILN_TENSOR: return view_of(argument.tensor, "tensor");
-    case KILN_READ_ONLY_TENSOR: {
-      const TensorView view = view_of(argument.tensor, "tensor");
-      const TensorView fixed(static_cast<const void*>(view.data()), view.dtype(), view.extents(), view.strides(),
-                             view.memory());
-      return view.memory() == Memory::gpu ? fixed.on_gpu(view.gpu_index()) : fixed;
-    }
+    case KILN_READ_ONLY_TENSOR: return read_only(view_of(argument.tensor, "tensor"));
     case KILN_SIGNED: return argument.integer;
     case KILN_UNSIGNED: return static_cast<std::uint64_t>(argument.integer);
     case KILN_REAL: return argument.real;

@@ -35,4 +35,11 @@ inline TensorView view_of(const kiln_tensor* tensor, const char* name) {
   return TensorView::from_dlpack(*required(tensor, name));
 }
 
+/// The same tensor, as one that can only be an input.
+inline TensorView read_only(const TensorView& view) {
+  const TensorView fixed(static_cast<const void*>(view.data()), view.dtype(), view.extents(), view.strides(),
+                         view.memory());
+  return view.memory() == Memory::gpu ? fixed.on_gpu(view.gpu_index()) : fixed;
+}
+
 }  // namespace kiln::jit

@@ -37,7 +37,7 @@ def _is_boolean(value: Any) -> bool:
     return isinstance(value, bool) or (type(value).__module__ == "numpy" and type(value).__name__ in ("bool", "bool_"))
 
 
-def _parameter_text(value: Any) -> str:
+def parameter_text(value: Any) -> str:
     if _is_boolean(value):
         return "true" if value else "false"
     if isinstance(value, str | numbers.Real):
@@ -149,7 +149,7 @@ def compile(  # noqa: A001
     """
     given = {**(params or {}), **more}
     texts = c_char_p * len(given)
-    names, values = texts(*map(c_text, given)), texts(*(c_text(_parameter_text(value)) for value in given.values()))
+    names, values = texts(*map(c_text, given)), texts(*(c_text(parameter_text(value)) for value in given.values()))
     kernel = c_void_p()
     _load(c_text(file), c_text(name), len(given), names, values, byref(kernel))
     return Function(kernel, arch, device, bool(precise) | bool(line_info) << 1)

@@ -1,0 +1,5 @@
+// The operator library: ready-made kernels that choose their own tiles for the shape and target.
+#pragma once
+
+#include <kiln/ops/by_name.h>
+#include <kiln/ops/catalogue.h>

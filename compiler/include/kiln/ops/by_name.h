@@ -1,0 +1,37 @@
+// Calling any operator by its name, as tools and bindings do.
+#pragma once
+
+#include <kiln/ops/options.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace kiln::ops {
+
+/// A tensor or a list of tensors, under the name of the operator's parameter. An optional one is simply left out.
+struct Operand {
+  Operand(std::string name, const TensorView& tensor) : name(std::move(name)), members{tensor} {}
+  Operand(std::string name, std::vector<TensorView> list)
+      : name(std::move(name)), members(std::move(list)), is_list(true) {}
+
+  std::string name;
+  std::vector<TensorView> members;
+  bool is_list = false;
+};
+
+/// The arguments of one call: `{{{"a", a}, {"b", b}, {"out", out}}, {{"alpha", 0.5}}}`.
+struct Arguments {
+  std::vector<Operand> operands;
+  /// The options that are no tensors.
+  Params keywords;
+};
+
+/// In alphabetical order.
+std::vector<std::string> operator_names();
+
+/// Does what the operator's own function does.
+void call(std::string_view name, const Arguments& arguments, const CallOptions& options = {});
+
+}  // namespace kiln::ops

@@ -1,0 +1,47 @@
+/* The operators for C and for other languages' bindings. Errors are reported as in <kiln/c_api.h>. */
+#pragma once
+
+#include <kiln/c_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Flags of an operand. */
+enum { KILN_LIST = 1, KILN_READ_ONLY = 2 };
+
+/* One tensor, or with `KILN_LIST` any number, under the name of the operator's parameter. */
+typedef struct kiln_operand {
+  const char* name;
+  const kiln_tensor* tensors;
+  size_t count;
+  unsigned flags;
+} kiln_operand;
+
+/* How far a call goes: see `kiln::ops::Action`. */
+enum { KILN_RUN, KILN_PREPARE, KILN_INSPECT, KILN_CHECK };
+
+/* Zeros and null pointers give the defaults. */
+typedef struct kiln_call {
+  const char* name; /* of the operator */
+  const kiln_operand* operands;
+  size_t operand_count;
+  const char* keywords; /* such as "alpha=0.5 tf32=true" */
+  const char* params;   /* overrides the operator's choices, such as "block_n=128 stages=4" */
+  const char* device;   /* "gpu", "emulator" or "reference"; by default the tensors decide */
+  const char* arch;
+  const char* configuration; /* the name of an entry of the catalogue */
+  void* stream;
+  void* workspace;
+  size_t workspace_bytes;
+  int sm_count; /* for the emulator and the reference */
+  int action;
+} kiln_call;
+
+/* If `plan` is not null it receives a JSON object with "params", "shape", "workspace_bytes" and "kernels". Such text
+ * lasts until this thread's next call of a function of this header. */
+int kiln_operator_call(const kiln_call* call, const char** plan);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,82 @@
+#include "compiler/operators/common/launcher.h"
+
+#include <fmt/format.h>
+#include <kiln/tune.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace kiln::ops {
+namespace {
+
+constexpr std::size_t workspace_alignment = 256;
+// Where the temporaries of a call that does not run pretend to be. No real memory is there.
+constexpr std::uintptr_t nowhere = std::uintptr_t{1} << 60;
+
+}  // namespace
+
+Launcher::Launcher(std::string_view name, const CallOptions& options, const TensorView& out)
+    : name_(name),
+      options_(options),
+      device_(options.device ? *options.device : Device::of(out)),
+      machine_(Machine::of(device_)) {
+  if (options.plan != nullptr) *options.plan = {};
+}
+
+Settings Launcher::choose(Settings choices, Args key) const {
+  if (options_.params) {
+    choices.override_with(*options_.params, "params");
+  } else if (const std::optional<Params> tuned = tuned_params(device_, name_, key)) {
+    choices.override_with(*tuned, "the tuning record");
+  }
+  if (options_.plan != nullptr) {
+    options_.plan->params = choices.params();
+    options_.plan->shape = shape_key(key);
+  }
+  return choices;
+}
+
+void Launcher::launch(KernelMaker make, const Settings& settings, Args arguments) {
+  const Function& function = memoized(device_, make, settings);
+  if (options_.plan != nullptr || !runs()) note_workspace(temporary_bytes_ + function.workspace_bytes(arguments));
+  if (runs()) {
+    LaunchOptions rest = {options_.stream};
+    if (options_.workspace != nullptr) {
+      rest.workspace = static_cast<std::byte*>(options_.workspace) + temporary_bytes_;
+      rest.workspace_bytes = options_.workspace_bytes - temporary_bytes_;
+    }
+    function.launch(arguments, rest);
+  } else if (options_.action == Action::prepare) {
+    function.prepare(arguments);
+  } else if (options_.action == Action::inspect && options_.plan != nullptr) {
+    options_.plan->kernels.push_back(function.compiled(arguments));
+  }
+}
+
+TensorView Launcher::temporary(DType type, const Sizes& extents) {
+  std::size_t bytes = 1;
+  for (int axis = 0; axis < extents.size(); ++axis) {
+    bytes *= axis + 1 < extents.size() ? extents[axis] : (extents[axis] * bit_width(type) + 7) / 8;
+  }
+  if (extents.size() == 0) bytes = sizeof(double);
+  const std::size_t offset = temporary_bytes_;
+  temporary_bytes_ += (bytes + workspace_alignment - 1) / workspace_alignment * workspace_alignment;
+  note_workspace(temporary_bytes_);
+  if (!runs()) return {reinterpret_cast<void*>(nowhere + offset), type, extents, device_.memory()};
+  if (options_.workspace == nullptr)
+    return temporaries_.emplace_back(device_.temporary(type, extents, options_.stream));
+  const auto address = reinterpret_cast<std::uintptr_t>(options_.workspace);
+  if (options_.workspace_bytes < temporary_bytes_ || address % workspace_alignment != 0) {
+    throw Error({},
+                fmt::format("the workspace of {} must have at least {} bytes and be aligned to {}, but has {} at {}",
+                            name_, temporary_bytes_, workspace_alignment, options_.workspace_bytes, options_.workspace),
+                "the call's plan gives the size");
+  }
+  return {reinterpret_cast<void*>(address + offset), type, extents, device_.memory()};
+}
+
+void Launcher::note_workspace(std::size_t bytes) const {
+  if (options_.plan != nullptr) options_.plan->workspace_bytes = std::max(options_.plan->workspace_bytes, bytes);
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,40 @@
+#include "compiler/operators/common/memo.h"
+
+#include <array>
+#include <mutex>
+
+#include "runtime/support/growing_list.h"
+
+namespace kiln::ops {
+namespace {
+
+struct Entry {
+  std::size_t hash;
+  Device device;
+  KernelMaker make;
+  Settings settings;
+  Function function;
+};
+
+struct Memo {
+  std::mutex adding;
+  std::array<runtime::GrowingList<Entry>, 251> buckets;
+};
+
+}  // namespace
+
+const Function& memoized(const Device& device, KernelMaker make, const Settings& settings) {
+  static Memo& memo = *new Memo;  // other threads may still call while the process exits
+  const std::size_t hash = settings.hash();
+  runtime::GrowingList<Entry>& bucket = memo.buckets[hash % memo.buckets.size()];
+  const auto matches = [&](const Entry& entry) {
+    return entry.hash == hash && entry.device == device && entry.make == make && entry.settings == settings;
+  };
+  if (const Entry* known = bucket.find(matches)) return known->function;
+  const Function function = device.compile(make(settings.params()));
+  const std::scoped_lock lock(memo.adding);
+  const Entry* known = bucket.find(matches);
+  return known != nullptr ? known->function : bucket.add(hash, device, make, settings, function).function;
+}
+
+}  // namespace kiln::ops
