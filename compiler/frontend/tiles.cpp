@@ -75,7 +75,8 @@ tile::BufferType buffer_type(Trace& trace, DType type, const std::vector<int>& e
 }
 
 tile::AllocOp allocate(Trace& trace, tile::BufferType type, const std::string& name, mlir::Attribute layout) {
-  return trace.make<tile::AllocOp>(type, name.empty() ? nullptr : trace.builder().getStringAttr(name), layout);
+  const llvm::StringRef title = name.empty() ? trace.source_name("Tile") : name;
+  return trace.make<tile::AllocOp>(type, title.empty() ? nullptr : trace.builder().getStringAttr(title), layout);
 }
 
 Record window_for(Trace& trace, const Window& window, const Buffer& tile) {

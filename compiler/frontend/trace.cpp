@@ -67,6 +67,28 @@ Handle Trace::record(Record record) {
   return handle;
 }
 
+Value Trace::wrap(Scalar scalar) {
+  // Folding may give back an op of another line.
+  if (mlir::Operation* op = scalar.value.getDefiningOp(); op && op->getLoc() == location()) {
+    if (const llvm::StringRef name = source_name("Value"); !name.empty()) declarators_.try_emplace(op, name);
+  }
+  return Access::make<Value>(record({scalar.value, scalar.type}));
+}
+
+llvm::StringRef Trace::source_name(llvm::StringRef type) {
+  return source_names_.declared_at(where_.file_name(), where_.line(), where_.column(), type);
+}
+
+// Of the ops of one initialiser, the one that the name stands for is that which only other lines use.
+void Trace::apply_source_names() {
+  for (const auto& [op, name] : declarators_) {
+    auto is_same_line = [&](mlir::Operation* user) {
+      return compiler::line_of(user->getLoc()) == compiler::line_of(op->getLoc());
+    };
+    if (!llvm::all_of(op->getUsers(), is_same_line)) give_name(op->getResult(0), builder_.getStringAttr(name));
+  }
+}
+
 Record Trace::lookup(const Handle& handle, const char* kind) const {
   if (handle.trace == 0) refuse(fmt::format("this {} holds nothing", kind), "assign it before it is used");
   if (handle.trace != id_) {
@@ -157,6 +179,7 @@ mlir::OwningOpRef<tile::KernelOp> Trace::finish(std::string_view name) {
   if (kernel_block().getOps<tile::GridOp>().empty()) {
     refuse("this kernel has no grid", "call grid({blocks}, threads) in its body");
   }
+  apply_source_names();
   builder_.clearInsertionPoint();
   mlir::OwningOpRef<tile::KernelOp> kernel(make<tile::KernelOp>(name, tile::format_version));
   kernel->getBodyRegion().takeBody(*scope().region);

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "compiler/frontend/order.h"
+#include "compiler/frontend/source_names.h"
 #include "compiler/support/module.h"
 
 namespace kiln {
@@ -113,7 +114,9 @@ class Trace {
   }
 
   Handle record(Record record);
-  Value wrap(Scalar scalar) { return Access::make<Value>(record({scalar.value, scalar.type})); }
+  Value wrap(Scalar scalar);
+  /// The name of the `type` that the author's source declares at `where()`, or nothing.
+  llvm::StringRef source_name(llvm::StringRef type);
   /// Throws unless `handle`, a `kind`, is of this trace and its scope is still open.
   Record lookup(const Handle& handle, const char* kind) const;
   /// Notes that the C++ expression that read an element ends here.
@@ -140,6 +143,7 @@ class Trace {
 
  private:
   void count_operation();
+  void apply_source_names();
   mlir::Value read(std::uint64_t variable, std::size_t level);
 
   std::unique_ptr<mlir::MLIRContext> context_;
@@ -147,6 +151,8 @@ class Trace {
   std::vector<std::unique_ptr<Scope>> scopes_;
   std::vector<Record> records_;
   Ordering ordering_;
+  SourceNames source_names_;
+  llvm::DenseMap<mlir::Operation*, llvm::StringRef> declarators_;  // in whose initialiser each op was made
   std::vector<std::pair<const detail::Title*, std::size_t>> live_titles_;
   std::optional<Here> cut_short_;  // a loop or branch whose body did not run to its end
   std::uint64_t id_ = 0;

@@ -19,7 +19,7 @@ def show(*words):
 
 
 def without_lines(mlir):
-    return re.sub(r" loc\([^)]*\)", "", mlir)
+    return re.sub(r" loc\(([^()]|\([^()]*\))*\)", "", mlir)
 
 
 def using(compiler):
@@ -36,6 +36,8 @@ def test_a_printed_program_traces_to_the_same_kernel(kilnc, seed):
 
 
 def test_compilers_that_evaluate_arguments_in_other_orders_agree(kilnc):
-    words = ROOT / "tests/accept/programs/grouped.cpp", "--kernel", "split_depth", "--emit", "mlir"
+    words = ROOT / "tests/accept/programs/grouped.cpp", "--kernel", "split_rows", "--emit", "mlir"
     first, second = (kilnc(*words, env=using(compiler)).stdout for compiler in COMPILERS)
     assert first == second
+    assert re.findall(r'tile.alloc "(\w+)"', first) == ["c", "a", "b"]
+    assert {"begin", "rows", "tiles", "row", "col", "tile"} <= set(re.findall(r'loc\("(\w+)"\(', first))

@@ -214,7 +214,8 @@ Buffer Script::tile(bool shared, DType type, const Shape& shape) {
   const std::string title = name(shared ? "h" : "r");
   write(format("Tile {} = {}({}, {{{}}});", title, shared ? "alloc_shared" : "fragment", dtype_name(type),
                fmt::join(shape, ", ")));
-  return {shared ? alloc_shared(type, shape) : fragment(type, shape), title, title, type, shape, shared};
+  return {
+      shared ? alloc_shared(type, shape, {title}) : fragment(type, shape, {title}), title, title, type, shape, shared};
 }
 
 template <class Memory>

@@ -18,7 +18,7 @@ static_assert(!std::is_constructible_v<bool, Value> && !std::is_constructible_v<
 static_assert(!std::is_assignable_v<Element&, int>, "a named element is only a value");
 
 std::string without_lines(const Kernel& kernel) {
-  return std::regex_replace(kernel.mlir(), std::regex(R"( loc\([^)]*\))"), "");
+  return std::regex_replace(kernel.mlir(), std::regex(R"( loc\(.*)"), "");
 }
 
 TEST(Tracing, TypesMeet) {
