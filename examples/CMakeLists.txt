@@ -9,5 +9,5 @@ foreach(source IN LISTS examples)
   target_compile_options(example_${name} PRIVATE -O1)
   add_test(NAME example.${name} COMMAND example_${name})
   set_tests_properties(example.${name} PROPERTIES LABELS examples TIMEOUT 600
-                       ENVIRONMENT KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
+                       ENVIRONMENT "KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache;KILN_VERIFY_PASSES=1")
 endforeach()

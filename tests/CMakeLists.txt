@@ -8,7 +8,7 @@ find_program(KILN_LIT NAMES lit llvm-lit lit.py REQUIRED HINTS ${LLVM_TOOLS_BINA
 string(REGEX REPLACE "-O[23]" -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 set(own_cache KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
-set(timeout 1200)
+set(common TIMEOUT 1200 ENVIRONMENT_MODIFICATION KILN_VERIFY_PASSES=set:1)
 
 add_subdirectory(mock_cuda)
 
@@ -32,7 +32,7 @@ foreach(suite IN LISTS suites)
   foreach(filter label IN ZIP_LISTS filters labels)
     gtest_discover_tests(${suite}_tests TEST_PREFIX ${suite}. TEST_FILTER ${filter} NO_PRETTY_VALUES
                          DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                         PROPERTIES LABELS ${label} ENVIRONMENT ${own_cache} TIMEOUT ${timeout})
+                         PROPERTIES LABELS ${label} ENVIRONMENT ${own_cache} ${common})
   endforeach()
 endforeach()
 
@@ -44,7 +44,7 @@ function(kiln_script_test name labels)
   set(environment ${own_cache} KILN_BUILD_DIR=${PROJECT_BINARY_DIR} KILN_LIBRARY=$<TARGET_FILE:kiln>
                   KILN_NVRTC_DIR=${KILN_NVRTC_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python)
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77
-                       TIMEOUT ${timeout})
+                       ${common})
 endfunction()
 
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS lit/*.mlir)
