@@ -1,5 +1,8 @@
 // The operator library: ready-made kernels that choose their own tiles for the shape and target.
 #pragma once
 
+#include <kiln/ops/attention.h>
 #include <kiln/ops/by_name.h>
 #include <kiln/ops/catalogue.h>
+#include <kiln/ops/rowwise.h>
+#include <kiln/ops/sparse.h>

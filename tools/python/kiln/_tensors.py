@@ -137,6 +137,9 @@ class Tensor:
         """None in host memory."""
         return None if self.c.device_type in (HOST, 3) else int(self.c.device_id)  # 3 is pinned host memory
 
+    def has_type(self, name: str) -> bool:
+        return (self.c.code, self.c.bits, self.c.lanes) == _type_fields(name)
+
     @staticmethod
     def _from_torch(tensor: Any) -> CTensor:
         device = tensor.device

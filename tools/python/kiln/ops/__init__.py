@@ -3,3 +3,10 @@
 from kiln.ops._call import Options as Options
 from kiln.ops._call import Plan as Plan
 from kiln.ops._call import dry_run as dry_run
+from kiln.ops._fused import attention as attention
+from kiln.ops._fused import rms_norm as rms_norm
+from kiln.ops._fused import softmax as softmax
+from kiln.ops._sparse import compress as compress
+from kiln.ops._sparse import decompress as decompress
+from kiln.ops._sparse import prune as prune
+from kiln.ops._sparse import sparse_gemm as sparse_gemm

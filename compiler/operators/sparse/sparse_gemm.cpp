@@ -1,0 +1,105 @@
+// Checks a call of sparse_gemm and chooses its tiles.
+#include <kiln/ops/sparse.h>
+
+#include <array>
+#include <limits>
+#include <vector>
+
+#include "compiler/operators/common/launcher.h"
+#include "compiler/operators/common/registry.h"
+#include "compiler/operators/sparse/format.h"
+#include "compiler/operators/sparse/kernels.h"
+
+namespace kiln::ops {
+namespace {
+
+constexpr Checks check("sparse_gemm");
+
+bool is_fp8(DType type) { return type == e4m3 || type == e5m2; }
+
+// The bits that A takes for each dense element, metadata included.
+int sparse_bits(DType type) { return bit_width(type) / 2 + 4 / group_size(type); }
+
+Settings tiles_for(const Machine& machine, DType type, DType out, std::int64_t m, std::int64_t n, std::int64_t k) {
+  constexpr std::array<std::array<int, 2>, 8> shapes = {
+      {{256, 128}, {128, 256}, {128, 128}, {128, 64}, {64, 64}, {128, 32}, {64, 32}, {64, 16}}};
+  // TMA needs 16 bytes of metadata in a row. Elsewhere a row of B's tile is 128 bytes, or 64 where A is expanded.
+  const int depth = machine.hopper ? 32 * group_size(type) : (machine.version >= 80 ? 1024 : 512) / bit_width(type);
+  // fp8 has a second accumulator, for its sums in true f32.
+  const int most_results = machine.hopper && !is_fp8(type) ? 256 * 128 : 128 * 128;
+  const double rate = multiply_rate(machine, type, /*tf32=*/true) * (machine.version >= 80 ? 2 : 1);
+  const Product product{m, n, k, 1, sparse_bits(type), bit_width(type), bit_width(out), rate};
+
+  TileShape best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const auto [rows, columns] : shapes) {
+    if (rows * columns > most_results) continue;
+    const bool two_groups = machine.hopper ? rows >= 128 : rows * columns >= 128 * 128;
+    const TileShape tile{rows, columns, depth, two_groups ? 256 : 128};
+    const double cycles = estimate_cycles(machine, product, tile);
+    if (cycles < least) std::tie(best, least) = std::pair(tile, cycles);
+  }
+  const int stage_bytes = (best.m * product.a_bits + best.n * product.b_bits) * depth / 8;
+  const int stages = machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, 0, machine.hopper ? 8 : 3);
+  return {{"block_m", best.m}, {"block_n", best.n}, {"block_k", depth}, {"stages", stages}, {"threads", best.threads}};
+}
+
+std::vector<Description> configurations(const Machine& machine) {
+  using Role = OperandSpec::Role;
+  // The tiles are those for `columns` columns of a large product.
+  const auto entry = [&](DType type, DType out, int columns, int b_unit_axis, int alignment) {
+    constexpr int m = 70, n = 40, k = 384, large = 8192;
+    const DType words = default_meta_type(type);
+    const auto matrix = [&](const char* name, DType element, const Sizes& sample, Role role, int unit_axis = 1) {
+      return OperandSpec{name, element, sample, role, unit_axis, max(alignment, bit_width(element) / 8)};
+    };
+    return Description{
+        .operands = {matrix("values", type, {m, k / 2}, Role::sparse_values),
+                     matrix("meta", words, {m, k / meta_factor(type, words)}, Role::sparse_meta),
+                     matrix("b", type, {k, n}, Role::input, b_unit_axis), matrix("out", out, {m, n}, Role::output)},
+        .params = tiles_for(machine, type, out, large, columns, large).params()};
+  };
+  return {entry(f16, f16, 8192, 0, 16), entry(i8, i32, 8192, 0, 16), entry(e4m3, bf16, 64, 0, 16),
+          entry(bf16, f32, 16, 1, 2)};
+}
+
+}  // namespace
+
+void sparse_gemm(const TensorView& values, const TensorView& meta, const TensorView& b, const TensorView& out,
+                 const SparseOptions& options) {
+  check_sparse_matrix(check, "values", values);
+  check.rank("b", b, {2});
+  const DType type = values.dtype();
+  if (is_integer(type)) {
+    check.type("b", b, {i8, u8});
+    check.type("out", out, {i32});
+  } else {
+    is_fp8(type) ? check.type("b", b, {e4m3, e5m2}) : check.same_type("b", b, "values", values);
+    check.type("out", out, {f32, f16, bf16});
+  }
+  const std::int64_t m = values.extent(0), n = b.extent(1), k = 2 * values.extent(1);
+  check_compressed(check, "values", m, k, values, meta);
+  check.shape("b", b, {k, n}, "(K, N)");
+  check.shape("out", out, {m, n}, "(M, N)");
+
+  Launcher launcher("sparse_gemm", options.call, out);
+  const Settings tiles =
+      launcher.choose(tiles_for(launcher.machine(), type, out.dtype(), m, n, k), {values, meta, b, out});
+  const Settings types{{"in", type}, {"in_b", b.dtype()}, {"meta", meta.dtype()}, {"out", out.dtype()}};
+  launcher.launch(sparse_gemm_kernel, types + tiles, {values, meta, b, out});
+}
+
+namespace {
+
+const Registration registration({
+    .name = "sparse_gemm",
+    .operands = {"values", "meta", "b", "out"},
+    .call =
+        [](const Request& r) {
+          sparse_gemm(r.tensor("values"), r.tensor("meta"), r.tensor("b"), r.tensor("out"), {r.call()});
+        },
+    .configurations = configurations,
+});
+
+}  // namespace
+}  // namespace kiln::ops
