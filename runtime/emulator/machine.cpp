@@ -77,6 +77,11 @@ bool Thread::gather(const char* instruction, void* operands) {
     return false;
   }
   warp->gathered = 0;
+  return true;
+}
+
+bool Thread::converge(const char* instruction, void* operands) {
+  if (!gather(instruction, operands)) return false;
   warp->order.converge();
   return true;
 }

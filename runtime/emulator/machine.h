@@ -135,6 +135,8 @@ struct Thread {
   /// Joins an instruction of the whole warp, with these operands. Only the last lane to come gets true; it finds
   /// everyone's operands in `warp->operands`, does the work and calls `warp->resume()`, which lets the others return.
   bool gather(const char* instruction, void* operands = nullptr);
+  /// The same for an instruction that also orders the lanes' accesses to memory.
+  bool converge(const char* instruction, void* operands = nullptr);
   /// Sleeps until woken. `what` completes "waits for" in the report of a deadlock.
   void sleep(Sleepers& sleepers, const char* what);
 

@@ -207,7 +207,6 @@ void move_matrices(Thread& thread, bool store, bool transposed, int count, int o
       std::memcpy(store ? bytes : half, store ? half : bytes, 2);
     }
   }
-  warp.order.converge();
   warp.resume();
 }
 

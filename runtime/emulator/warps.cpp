@@ -39,7 +39,7 @@ void meet(Thread& thread, WarpBarrier& barrier, int threads, bool wait, const ch
 }  // namespace
 
 void sync_warp(Thread& thread) {
-  if (thread.gather("sync_warp")) thread.warp->resume();
+  if (thread.converge("sync_warp")) thread.warp->resume();
 }
 
 std::uint64_t shuffle(Thread& thread, std::uint64_t value, int lane) {
@@ -60,7 +60,7 @@ std::uint64_t shuffle(Thread& thread, std::uint64_t value, int lane) {
 
 void meet_at_barrier(Thread& thread, int id, int threads, bool wait) {
   std::array<int, 2> own = {id, threads};
-  if (!thread.gather("a barrier", &own)) return;
+  if (!thread.converge("a barrier", &own)) return;
   for (int lane = 0; lane < warp_size; ++lane) {
     if (thread.warp->operand<std::array<int, 2>>(lane) != own)
       thread.report("the lanes of a warp name different barriers");
@@ -73,7 +73,7 @@ void meet_at_barrier(Thread& thread, int id, int threads, bool wait) {
 }
 
 void sync_cluster(Thread& thread) {
-  if (!thread.gather("sync_cluster")) return;
+  if (!thread.converge("sync_cluster")) return;
   thread.require(thread.launch().version >= 90, "clusters");
   Cluster& cluster = thread.cluster();
   meet(thread, cluster.barrier, static_cast<int>(cluster.warps.size()) * warp_size, true, "the rest of the cluster");

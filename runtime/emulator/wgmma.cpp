@@ -145,7 +145,7 @@ std::uint32_t join_open_group(const Thread& thread) {
 }  // namespace
 
 void wgmma(Thread& thread, MatrixOperands& operands) {
-  if (!thread.gather("wgmma", &operands)) return;
+  if (!thread.converge("wgmma", &operands)) return;
   Warp& warp = *thread.warp;
   warpgroup_of(thread, "wgmma");
   const MatrixInstruction& instruction = matrix_instruction(thread, operands.spelling);
@@ -184,7 +184,7 @@ void wgmma(Thread& thread, MatrixOperands& operands) {
 }
 
 void wgmma_fence(Thread& thread) {
-  if (!thread.gather("wgmma_fence")) return;
+  if (!thread.converge("wgmma_fence")) return;
   warpgroup_of(thread, "wgmma");
   WgmmaState& state = thread.warp->wgmma;
   state.fenced = true;
@@ -195,14 +195,14 @@ void wgmma_fence(Thread& thread) {
 }
 
 void wgmma_commit(Thread& thread) {
-  if (!thread.gather("wgmma_commit")) return;
+  if (!thread.converge("wgmma_commit")) return;
   warpgroup_of(thread, "wgmma");
   ++thread.warp->wgmma.commits;
   thread.warp->resume();
 }
 
 void wgmma_wait(Thread& thread, int groups_left) {
-  if (!thread.gather("wgmma_wait")) return;
+  if (!thread.converge("wgmma_wait")) return;
   const std::span<Warp* const> warps = warpgroup_of(thread, "wgmma");
   WgmmaState& state = thread.warp->wgmma;
   const auto ends = [&](std::uint32_t group) { return group + groups_left < state.commits; };
