@@ -8,12 +8,14 @@
 #include <mutex>
 
 #include "compiler/jit/dispatcher.h"
+#include "compiler/jit/tuner.h"
 #include "runtime/cuda/timer.h"
 #include "runtime/support/parallel.h"
 
 namespace kiln {
 namespace {
 
+using Build = std::function<jit::Contender(const Params&)>;
 using Bytes = std::vector<std::byte>;
 using Outcome = Trial::Outcome;
 using Stage = TuneProgress::Stage;
@@ -56,14 +58,8 @@ bool agree(DType type, const Bytes& one, const Bytes& other, double tolerance) {
 // The tensors that a kernel writes, and what they held at first.
 class Outputs {
  public:
-  Outputs(const Device& device, const runtime::Signature& signature, Args arguments) : device_(device) {
-    const Arg* given = arguments.data();
-    for (const runtime::Argument& argument : signature.arguments) {
-      if (runtime::is_workspace(argument)) continue;
-      const TensorView& view = (given++)->view();
-      if (runtime::is_written(argument))
-        tensors_.push_back({view, argument.kind == runtime::Argument::Kind::output, device.read(view)});
-    }
+  Outputs(const Device& device, const std::vector<jit::Written>& written) : device_(device) {
+    for (const auto& [view, only_written] : written) tensors_.push_back({view, only_written, device.read(view)});
   }
 
   /// Poison keeps one candidate from passing on another's result.
@@ -76,7 +72,7 @@ class Outputs {
   std::vector<Bytes> read() const {
     std::vector<Bytes> results;
     results.reserve(tensors_.size());
-    for (const Written& tensor : tensors_) results.push_back(device_.read(tensor.view));
+    for (const Saved& tensor : tensors_) results.push_back(device_.read(tensor.view));
     return results;
   }
 
@@ -88,26 +84,26 @@ class Outputs {
   }
 
  private:
-  struct Written {
+  struct Saved {
     TensorView view;
     bool only_written;
     Bytes initial;
   };
 
   Device device_;
-  std::vector<Written> tensors_;
+  std::vector<Saved> tensors_;
 };
 
 class Tuner {
  public:
-  Tuner(const Device& device, const std::vector<Params>& candidates, Args arguments, const TuneOptions& options)
-      : device_(device), arguments_(arguments), options_(options), functions_(candidates.size()) {
+  Tuner(const Device& device, const std::vector<Params>& candidates, const TuneOptions& options)
+      : device_(device), options_(options), contenders_(candidates.size()) {
     for (const Params& candidate : candidates) trials_.push_back({candidate});
   }
 
-  TuneResult run(const std::function<Kernel(const Params&)>& make) {
-    compile_all(make);
-    const Outputs outputs(device_, function(survivors().front()).dispatcher().signature(), arguments_);
+  TuneResult run(const Build& build) {
+    compile_all(build);
+    const Outputs outputs(device_, contenders_[survivors().front()].written);
     try {
       check_all(outputs);
       time_all(outputs);
@@ -117,17 +113,16 @@ class Tuner {
     }
     const std::size_t best = std::ranges::min(survivors(), {}, [&](std::size_t i) { return trials_[i].microseconds; });
     outputs.reset(false);
-    function(best).launch(arguments_);
+    const jit::Contender& winner = contenders_[best];
+    winner.launch(nullptr);
     device_.synchronize();
-    return {{options_.kernel.empty() ? function(best).name() : options_.kernel,
-             options_.shape.empty() ? shape_key(arguments_) : options_.shape, device_.name(), device_.arch(),
-             trials_[best].params, trials_[best].microseconds},
+    return {{options_.kernel.empty() ? winner.kernel : options_.kernel,
+             options_.shape.empty() ? winner.shape : options_.shape, device_.name(), device_.arch(), winner.params,
+             trials_[best].microseconds},
             trials_};
   }
 
  private:
-  const Function& function(std::size_t index) const { return *functions_[index]; }
-
   // Throws if there are none.
   std::vector<std::size_t> survivors() const {
     std::vector<std::size_t> alive;
@@ -148,24 +143,21 @@ class Tuner {
     if (options_.progress) options_.progress({stage, done, static_cast<int>(total), trials_[index]});
   }
 
-  void compile_one(const std::function<Kernel(const Params&)>& make, std::size_t index) {
+  void compile_one(const Build& build, std::size_t index) {
     try {
-      const Params params = trials_[index].params;
-      functions_[index] = std::make_unique<Function>(device_.compile(make(params), options_.compile));
-      params.check_all_read();
-      function(index).prepare(arguments_);
+      contenders_[index] = build(trials_[index].params);
     } catch (const Error& error) {
       drop(index, Outcome::refused, error.what());
     }
   }
 
-  void compile_all(const std::function<Kernel(const Params&)>& make) {
+  void compile_all(const Build& build) {
     const jit::Visit visit(device_.backend());
     std::mutex mutex;
     int done = 0;
     runtime::for_each_in_parallel(trials_.size(), options_.jobs, [&](std::size_t index) {
       if (visit.context() != nullptr) runtime::cuda::driver().set_context(visit.context()->handle());
-      compile_one(make, index);
+      compile_one(build, index);
       const std::scoped_lock lock(mutex);
       report(Stage::compiling, ++done, trials_.size(), index);
     });
@@ -175,7 +167,7 @@ class Tuner {
   std::string try_once(std::size_t index, const Outputs& outputs) const {
     outputs.reset(true);
     try {
-      function(index).launch(arguments_);
+      contenders_[index].launch(nullptr);
       device_.synchronize();
     } catch (const Error& error) {
       return error.what();
@@ -215,10 +207,10 @@ class Tuner {
   double time_one(std::size_t index) const {
     const jit::Visit visit(device_.backend());
     if (visit.context() != nullptr) {
-      return runtime::cuda::time_on_gpu([&](Stream stream) { function(index).launch(arguments_, {.stream = stream}); });
+      return runtime::cuda::time_on_gpu(contenders_[index].launch);
     }
     const auto start = std::chrono::steady_clock::now();
-    function(index).launch(arguments_);
+    contenders_[index].launch(nullptr);
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
   }
 
@@ -234,23 +226,43 @@ class Tuner {
   }
 
   Device device_;
-  Args arguments_;
   const TuneOptions& options_;
   std::vector<Trial> trials_;
-  std::vector<std::unique_ptr<Function>> functions_;
+  std::vector<jit::Contender> contenders_;
 };
 
 }  // namespace
 
-TuneResult tune(const Device& device, const std::function<Kernel(const Params&)>& make,
-                const std::vector<Params>& candidates, Args arguments, const TuneOptions& options) {
+TuneResult jit::tune(const Device& device, const Build& build, const std::vector<Params>& candidates,
+                     const TuneOptions& options) {
   if (candidates.empty()) throw Error({}, "there are no candidates to tune");
   const std::filesystem::path file = options.records.empty() ? default_tuning_file() : options.records;
   if (options.store) read_tuning_records(file);  // a damaged file is refused before the work, not after it
   device.synchronize();
-  TuneResult result = Tuner(device, candidates, arguments, options).run(make);
+  TuneResult result = Tuner(device, candidates, options).run(build);
   if (options.store) store_tuning_record(file, result.best);
   return result;
+}
+
+TuneResult tune(const Device& device, const std::function<Kernel(const Params&)>& make,
+                const std::vector<Params>& candidates, Args arguments, const TuneOptions& options) {
+  const auto build = [&](const Params& candidate) {
+    const Params params = candidate;  // NOLINT(performance-unnecessary-copy-initialization): a copy is unread
+    const Function function = device.compile(make(params), options.compile);
+    params.check_all_read();
+    function.prepare(arguments);
+    const auto launch = [function, arguments](Stream stream) { function.launch(arguments, {.stream = stream}); };
+    jit::Contender contender = {launch, {}, function.name(), shape_key(arguments), candidate};
+    const Arg* given = arguments.data();
+    for (const runtime::Argument& argument : function.dispatcher().signature().arguments) {
+      if (runtime::is_workspace(argument)) continue;
+      const TensorView& view = (given++)->view();
+      if (runtime::is_written(argument))
+        contender.written.push_back({view, argument.kind == runtime::Argument::Kind::output});
+    }
+    return contender;
+  };
+  return jit::tune(device, build, candidates, options);
 }
 
 }  // namespace kiln

@@ -4,5 +4,7 @@
 #include <kiln/ops/attention.h>
 #include <kiln/ops/by_name.h>
 #include <kiln/ops/catalogue.h>
+#include <kiln/ops/gemm.h>
 #include <kiln/ops/rowwise.h>
 #include <kiln/ops/sparse.h>
+#include <kiln/ops/tune.h>

@@ -4,6 +4,7 @@
 #include <kiln/ops/c_api.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -68,6 +69,8 @@ CallOptions options_of(const kiln_call& call, const Arguments& arguments) {
   options.action = static_cast<Action>(call.action);
   if (call.device != nullptr || call.arch != nullptr || call.sm_count != 0) options.device = device_of(call, arguments);
   if (call.params != nullptr) options.params = params_of(call.params);
+  if (call.configuration != nullptr)
+    options.configuration = &find_configuration(device_of(call, arguments), call.configuration);
   return options;
 }
 
@@ -91,6 +94,46 @@ Json json_of(const Plan& plan) {
           {"kernels", kernels}};
 }
 
+Json json_of(const OperandSpec& spec) {
+  constexpr std::array roles = {"input", "output", "scales", "sparse_values", "sparse_meta", "group_ends"};
+  const int unit = spec.unit_axis == OperandFacts::last_axis ? spec.sample.size() - 1 : spec.unit_axis;
+  const auto& scaling = spec.scaling;
+  return {{"name", spec.name},
+          {"dtype", dtype_name(spec.type)},
+          {"sample", std::vector(spec.sample.begin(), spec.sample.end())},
+          {"role", roles.at(static_cast<int>(spec.role))},
+          {"unit_axis", unit >= 0 ? Json(unit) : Json()},
+          {"alignment", spec.alignment},
+          {"whole_rows", spec.facts().whole_rows},
+          {"is_list", spec.is_list},
+          {"scale_mode", scaling ? Json(scaling->mode) : Json()},
+          {"scale_dtype", scaling ? Json(dtype_name(scaling->type)) : Json()},
+          {"swizzled", scaling && scaling->swizzled}};
+}
+
+Json json_of(const Configuration& configuration) {
+  const Description& description = configuration.description();
+  Json operands = Json::array();
+  for (const OperandSpec& spec : description.operands) operands.push_back(json_of(spec));
+  return {{"name", configuration.name()},
+          {"operator", configuration.operator_name()},
+          {"operands", operands},
+          {"keywords", json_of(description.keywords)},
+          {"params", json_of(description.params)}};
+}
+
+Json json_of(const TuneResult& result) {
+  constexpr std::array outcomes = {"pending", "refused", "wrong", "timed"};
+  Json trials = Json::array();
+  for (const Trial& trial : result.trials) {
+    trials.push_back({{"params", json_of(trial.params)},
+                      {"outcome", outcomes.at(static_cast<int>(trial.outcome))},
+                      {"microseconds", trial.microseconds},
+                      {"reason", trial.reason}});
+  }
+  return {{"params", json_of(result.best.params)}, {"microseconds", result.best.microseconds}, {"trials", trials}};
+}
+
 const char* kept(const Json& json) {
   thread_local std::string text;
   text = json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -111,5 +154,29 @@ int kiln_operator_call(const kiln_call* call, const char** plan) {
     if (plan != nullptr) options.plan = &made;
     ops::call(required(call->name, "name"), arguments, options);
     if (plan != nullptr) *plan = kept(json_of(made));
+  });
+}
+
+int kiln_operator_catalogue(const kiln_call* call, const char** entries) {
+  return jit::guarded([&] {
+    const Arguments arguments = arguments_of(*required(call, "call"));
+    Json list = Json::array();
+    for (const Configuration& entry : catalogue(device_of(*call, arguments), call->name != nullptr ? call->name : "")) {
+      list.push_back(json_of(entry));
+      if (call->operand_count > 0) list.back()["why_not"] = entry.why_not(arguments);
+    }
+    *required(entries, "entries") = kept(list);
+  });
+}
+
+int kiln_operator_tune(const kiln_call* call, const char* const* candidates, size_t count, int store,
+                       const char** result) {
+  return jit::guarded([&] {
+    const Arguments arguments = arguments_of(*required(call, "call"));
+    required(result, "result");
+    std::vector<Params> given;
+    for (size_t i = 0; i < count; ++i) given.push_back(params_of(required(candidates, "candidates")[i]));
+    *result = kept(json_of(
+        ops::tune(device_of(*call, arguments), required(call->name, "name"), arguments, given, {.store = store != 0})));
   });
 }

@@ -10,17 +10,19 @@ namespace {
 
 // Bytes in a cycle.
 constexpr double shared_rate = 128;      // of one SM
-constexpr double l2_rate_alone = 60;     // into one SM
-constexpr double l2_rate_together = 44;  // into each SM when all load
+constexpr double l2_rate_alone = 56;     // into one SM
+constexpr double l2_rate_together = 36;  // into each SM when all load
 constexpr double dram_rate = 13;         // for each SM of the GPU
 constexpr double store_rate = 48;        // out of one SM's accumulators
 
 // Cycles.
 constexpr double launch_cost = 3000;  // until the first tile's operands have arrived
 constexpr double tile_cost = 400;     // draining one tile's gemms and starting the next
-constexpr double merge_cost = 3000;   // the round trips of a split's counter and parts
+constexpr double merge_cost = 4000;   // zeroing a split's counters and their round trips, or a second launch
+constexpr double part_cost = 80;      // waiting for each part
 
 constexpr int barrier_bytes = 1024;
+constexpr int most_unpaired = 12;  // a longer odd row of blocks is rounded up to whole clusters
 
 double whole(double total, double part) { return std::ceil(total / part); }
 
@@ -44,23 +46,35 @@ double multiply_rate(const Machine& machine, DType type, bool tf32) {
   return bit_width(type) <= 8 && (is_integer(type) || native_fp8) ? 2 * half : half;
 }
 
-double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits) {
+double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits, Merge merge) {
   const auto [m, n, k, batch, a_bits, b_bits, out_bits, rate] = product;
-  const double blocks = whole(m, tile.m) * whole(n, tile.n) * batch * splits;
-  const double waves = whole(blocks, machine.sms), steps = whole(whole(k, tile.k), splits);
-  const double a_bytes = tile.m * tile.k * a_bits / 8.0, b_bytes = tile.n * tile.k * b_bits / 8.0;
+  const double a_bytes = tile.m * a_bits / 8.0 * tile.k, b_bytes = tile.n * b_bits / 8.0 * tile.k;
+  double down = whole(m, tile.m), across = whole(n, tile.n);
+
+  // What lies out of range is not loaded, and two neighbours fetch their common operand, the larger, only once.
+  const double a_loaded = a_bytes * std::min(1.0 * m / tile.m, 1.0),
+               b_loaded = b_bytes * std::min(1.0 * n / tile.n, 1.0);
+  double from_l2 = a_loaded + b_loaded;
+  double& paired = b_bytes >= a_bytes ? down : across;
+  const bool may_pair = machine.hopper && (splits == 1 || merge == Merge::second_launch);
+  if (may_pair && (std::fmod(paired, 2) == 0 || paired > most_unpaired)) {
+    paired = 2 * whole(paired, 2);
+    from_l2 -= (b_bytes >= a_bytes ? b_loaded : a_loaded) / 2;
+  }
+  const double blocks = down * across * batch * splits, busy = std::min(blocks / machine.sms, 1.0);
+  const double loading = std::max((a_loaded + b_loaded) / l2_rate_alone, from_l2 * busy / l2_rate_together);
 
   // Each warpgroup's 64 rows read all of B. Elsewhere the warps form a square, and each reads its own rows and columns.
   const double read =
       machine.hopper ? a_bytes + b_bytes * whole(tile.m, 64) : 2 * std::sqrt(a_bytes * b_bytes * tile.threads / 32);
-  const double multiplying = std::max(1.0 * tile.m * tile.n * tile.k / rate, read / shared_rate);
-  const double busy = std::clamp(blocks / machine.sms, 1e-3, 1.0);
-  const double loading = (a_bytes + b_bytes) / std::min(l2_rate_alone, l2_rate_together / busy);
-  const double storing = tile.m * tile.n * (splits > 1 ? 32 : out_bits) / 8.0 / store_rate;
+  const double multiplying = overlapped(1.0 * tile.m * tile.n * tile.k / rate, read / shared_rate);
+  const double elements = 1.0 * tile.m * tile.n, storing = elements * (splits > 1 ? 32 : out_bits) / 8 / store_rate;
+  const double waves = whole(blocks, machine.sms), steps = whole(whole(k, tile.k), splits);
   const double on_sms = waves * (steps * overlapped(multiplying, loading) + storing + tile_cost);
 
   const double in_dram = (1.0 * m * k * a_bits + 1.0 * k * n * b_bits) * batch / 8 / (dram_rate * machine.sms);
-  const double merging = splits > 1 ? merge_cost + 4.0 * splits * tile.m * tile.n / store_rate : 0;
+  const double mergers = merge == Merge::last_block ? 1 : std::max(1.0, machine.sms * splits / std::max(blocks, 1.0));
+  const double merging = splits > 1 ? merge_cost + splits * (part_cost + 4 * elements / mergers / l2_rate_together) : 0;
   return launch_cost + overlapped(on_sms, in_dram) + merging;
 }
 

@@ -16,6 +16,7 @@ struct Machine {
   int shared_per_block = 0, shared_per_sm = 0;  // bytes
 
   static Machine of(const Device& device);
+  bool operator==(const Machine&) const = default;
 };
 
 /// `batch` products of (m, k) by (k, n).
@@ -31,12 +32,16 @@ struct TileShape {
   int m = 0, n = 0, k = 0, threads = 0;
 };
 
+/// Who adds up the parts of a split K.
+enum class Merge : std::uint8_t { last_block, second_launch };
+
 /// The multiply-adds that one SM does in a cycle on operands of `type`. `tf32` matters for `f32` only.
 double multiply_rate(const Machine& machine, DType type, bool tf32 = false);
 
 /// The time of the whole product, with K cut into `splits` parts that are merged through memory. It counts whole waves
 /// of tiles, each bound by the tensor cores, shared memory or L2, and all together by DRAM.
-double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits = 1);
+double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits = 1,
+                       Merge merge = Merge::last_block);
 
 /// How many stages of `stage_bytes` fit in a block's shared memory beside `other_bytes`: from 1 to `most`.
 int stages_that_fit(const Machine& machine, int stage_bytes, int other_bytes, int most);

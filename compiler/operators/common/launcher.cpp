@@ -6,25 +6,39 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "compiler/operators/common/entry.h"
+
 namespace kiln::ops {
 namespace {
 
 constexpr std::size_t workspace_alignment = 256;
 // Where the temporaries of a call that does not run pretend to be. No real memory is there.
-constexpr std::uintptr_t nowhere = std::uintptr_t{1} << 60;
+constexpr std::uintptr_t nowhere = std::uintptr_t{1} << 56;
+
+Device device_for(std::string_view name, const CallOptions& options, const TensorView& out) {
+  const Configuration* fixed = options.configuration;
+  if (fixed == nullptr) return options.device ? *options.device : Device::of(out);
+  const auto refuse = [&](const std::string& why) {
+    return Error({}, fmt::format("{} cannot use the configuration '{}': {}", name, fixed->name(), why));
+  };
+  if (fixed->operator_name() != name) throw refuse("it is another operator's");
+  if (options.params) throw refuse("it makes every choice, so the call cannot have params");
+  if (options.device && *options.device != fixed->device())
+    throw refuse("it is for the " + fixed->device().description());
+  return fixed->device();
+}
 
 }  // namespace
 
 Launcher::Launcher(std::string_view name, const CallOptions& options, const TensorView& out)
-    : name_(name),
-      options_(options),
-      device_(options.device ? *options.device : Device::of(out)),
-      machine_(Machine::of(device_)) {
+    : name_(name), options_(options), device_(device_for(name, options, out)), machine_(Machine::of(device_)) {
   if (options.plan != nullptr) *options.plan = {};
 }
 
 Settings Launcher::choose(Settings choices, Args key) const {
-  if (options_.params) {
+  if (options_.configuration != nullptr) {
+    choices.override_with(options_.configuration->entry().choices(), "the configuration");
+  } else if (options_.params) {
     choices.override_with(*options_.params, "params");
   } else if (const std::optional<Params> tuned = tuned_params(device_, name_, key)) {
     choices.override_with(*tuned, "the tuning record");
@@ -37,7 +51,9 @@ Settings Launcher::choose(Settings choices, Args key) const {
 }
 
 void Launcher::launch(KernelMaker make, const Settings& settings, Args arguments) {
-  const Function& function = memoized(device_, make, settings);
+  const Function& function = options_.configuration != nullptr
+                                 ? options_.configuration->entry().function_for(make, settings, arguments)
+                                 : memoized(device_, make, settings);
   if (options_.plan != nullptr || !runs()) note_workspace(temporary_bytes_ + function.workspace_bytes(arguments));
   if (runs()) {
     LaunchOptions rest = {options_.stream};

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "compiler/operators/common/entry.h"
 #include "runtime/support/suggest.h"
 
 namespace kiln::ops {
@@ -80,6 +81,9 @@ void call(std::string_view name, const Arguments& arguments, const CallOptions& 
     }
   }
   for (const Param& keyword : arguments.keywords.given()) require_known(entry, "keyword", keyword.name, entry.keywords);
+  if (options.configuration != nullptr && options.configuration->operator_name() == name) {
+    options.configuration->entry().check(arguments);
+  }
   entry.call(Request(entry.name, arguments, options));
 }
 

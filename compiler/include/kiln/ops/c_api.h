@@ -42,6 +42,16 @@ typedef struct kiln_call {
  * lasts until this thread's next call of a function of this header. */
 int kiln_operator_call(const kiln_call* call, const char** plan);
 
+/* Gives a JSON array of the catalogue's entries for the call's device: those of its operator, or all if it names none.
+ * Each has "name", "operator", "operands", "keywords" and "params". If the call has operands, each also has "why_not",
+ * which is empty if it supports them. */
+int kiln_operator_catalogue(const kiln_call* call, const char** entries);
+
+/* Runs `kiln::ops::tune` on the call, with `count` candidates in the form of `params`. It stores the winner unless
+ * `store` is 0, and gives a JSON object with "params", "microseconds" and "trials". */
+int kiln_operator_tune(const kiln_call* call, const char* const* candidates, size_t count, int store,
+                       const char** result);
+
 #ifdef __cplusplus
 }
 #endif

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln::ops {
@@ -46,5 +47,43 @@ struct Description {
   /// The choices, as `CallOptions::params` takes them.
   Params params;
 };
+
+namespace detail {
+class Entry;
+}
+
+/// An entry of the catalogue: a description, and the fixed kernels that stand behind it on one device. It is a cheap
+/// handle that lasts until the process ends, and threads may share it.
+class Configuration {
+ public:
+  explicit Configuration(detail::Entry& entry) : entry_(&entry) {}
+
+  /// Spells out the description, so no two of a device's entries have the same.
+  const std::string& name() const;
+  const std::string& operator_name() const;
+  const Description& description() const;
+  const Device& device() const;
+
+  /// Why it would refuse these arguments, or nothing if it would not. Compiles nothing.
+  std::string why_not(const Arguments& arguments) const;
+  bool supports(const Arguments& arguments) const { return why_not(arguments).empty(); }
+  /// Its kernels, in the order of their launches. No arguments make it compile others.
+  std::vector<Compiled> compile() const;
+  /// Throws an `Error` with the text of `why_not`, before anything is written, for arguments that it does not support.
+  void run(const Arguments& arguments, const CallOptions& options = {}) const;
+
+  /// For Kiln's own tools.
+  detail::Entry& entry() const { return *entry_; }
+
+ private:
+  detail::Entry* entry_;
+};
+
+/// The configurations of one operator, or of all. `Device::emulator({.arch = "sm_80"})` stands for a target.
+std::vector<Configuration> catalogue(const Device& device, std::string_view operator_name = {});
+/// Those that support `arguments`.
+std::vector<Configuration> catalogue(const Device& device, std::string_view operator_name, const Arguments& arguments);
+/// Throws `Error` if the device has none of that name.
+const Configuration& find_configuration(const Device& device, std::string_view name);
 
 }  // namespace kiln::ops

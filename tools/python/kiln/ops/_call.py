@@ -2,7 +2,7 @@
 
 import ctypes
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
@@ -76,8 +76,17 @@ class Request:
 
 
 _call = native("kiln_operator_call", POINTER(CCall), POINTER(c_char_p))
-# While it is set, calls end here instead of running.
-diverted: ContextVar[Any] = ContextVar("diverted", default=None)
+_receiver: ContextVar[Callable[[Request], None] | None] = ContextVar("receiver", default=None)
+
+
+@contextmanager
+def diverting(receive: Callable[[Request], None]) -> Iterator[None]:
+    """Inside it, this thread's calls go to `receive` instead of running."""
+    token = _receiver.set(receive)
+    try:
+        yield
+    finally:
+        _receiver.reset(token)
 
 
 def words(values: Mapping[str, Any]) -> bytes | None:
@@ -120,7 +129,7 @@ def call(name: str, operands: Mapping[str, Any], keywords: Mapping[str, Any], op
         *workspace_span(options.get("workspace"), gpu_index, stream),
         options.get("sm_count", 0),
     )
-    if (receive := diverted.get()) is not None:
+    if (receive := _receiver.get()) is not None:
         receive(Request(name, c, tensors))
     else:
         _call(byref(c), None)
@@ -142,8 +151,5 @@ def dry_run(action: Literal["check", "prepare", "inspect"] = "check") -> Iterato
     if action not in _ACTIONS:
         raise Error(f"error: '{action}' is no action\n  help: use {', '.join(_ACTIONS)}")
     plans: list[Plan] = []
-    token = diverted.set(lambda request: plans.append(plan_of(request, action)))
-    try:
+    with diverting(lambda request: plans.append(plan_of(request, action))):
         yield plans
-    finally:
-        diverted.reset(token)

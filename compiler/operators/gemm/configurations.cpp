@@ -1,0 +1,78 @@
+#include "compiler/operators/gemm/configurations.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "compiler/operators/gemm/tiles.h"
+
+namespace kiln::ops {
+namespace {
+
+// An entry whose sample is a little larger than one tile.
+Description describe(const GemmProblem& problem, const GemmChoice& choice, int alignment = 16) {
+  const int whole = 128 / bit_width(problem.a),
+            extra = alignment == 16 ? whole : 3 * std::max(8 / bit_width(problem.a), 1);
+  const std::int64_t m = choice.tile.m + extra, n = choice.tile.n + std::max(extra, alignment == 16 ? 8 : 0);
+  const std::int64_t k = (choice.splits + 1) * choice.tile.k + extra;
+  const auto operand = [&](const char* name, DType type, std::int64_t rows, std::int64_t columns, bool along_columns) {
+    const bool batched = problem.batch > 1;
+    return OperandSpec{.name = name,
+                       .type = type,
+                       .sample = batched ? Sizes{problem.batch, rows, columns} : Sizes{rows, columns},
+                       .unit_axis = int{batched} + int{along_columns},
+                       .alignment = std::max(alignment, bit_width(type) / 8)};
+  };
+  Description entry = {{operand("a", problem.a, m, k, problem.a_along_k),
+                        operand("b", problem.a, k, n, !problem.b_along_k), operand("out", problem.out, m, n, true)},
+                       {},
+                       choice.settings().params()};
+  entry.operands.back().role = OperandSpec::Role::output;
+  if (problem.tf32) entry.keywords.set({"tf32", true});
+  return entry;
+}
+
+}  // namespace
+
+std::vector<Description> gemm_configurations(const Machine& machine) {
+  std::vector<Description> entries;
+  // With this N the fitted width is not a power of two, and with this M the narrow tile is among the candidates.
+  const GemmProblem usual = {.m = 1, .n = 4096};
+  const auto candidates = [&](DType in, DType out, bool tf32 = false) {
+    GemmProblem problem = usual;
+    std::tie(problem.a, problem.out, problem.tf32) = std::tuple(in, out, tf32);
+    return std::pair(problem, gemm_candidates(machine, problem));
+  };
+
+  // Every tile for the 16-bit types, and the largest for each other type.
+  for (const DType type : {f16, bf16}) {
+    const auto [problem, choices] = candidates(type, type);
+    for (const GemmChoice& choice : choices) entries.push_back(describe(problem, choice));
+  }
+  for (const auto& [problem, choices] :
+       {candidates(f32, f32), candidates(f32, f32, true), candidates(f64, f64), candidates(e4m3, bf16),
+        candidates(e5m2, bf16), candidates(i8, i32), candidates(i4, i32)}) {
+    entries.push_back(describe(problem, choices.front()));
+  }
+
+  // The other forms.
+  const auto [plain, choices] = candidates(f16, f16);
+  const GemmChoice &small = choices[choices.size() - 2], &narrow = choices.back();
+  for (const auto& [a_along_k, b_along_k] : {std::pair(true, false), {false, true}, {false, false}}) {
+    GemmProblem turned = plain;
+    std::tie(turned.a_along_k, turned.b_along_k) = std::pair(a_along_k, b_along_k);
+    entries.push_back(describe(turned, choices.front()));
+  }
+  for (const int alignment : {2, 4, 8}) entries.push_back(describe(plain, small, alignment));
+  entries.push_back(describe(plain, {narrow.tile, narrow.stages, narrow.swapped, 3, Merge::last_block}));
+  entries.push_back(describe(plain, {small.tile, small.stages, small.swapped, 3, Merge::second_launch}));
+  GemmProblem batched = plain;
+  batched.batch = 3;
+  entries.push_back(describe(batched, small));
+  Description& biased = entries.emplace_back(describe(plain, choices.front()));
+  biased.operands.push_back(
+      {.name = "bias", .type = f16, .sample = {biased.operands.back().sample[1]}, .alignment = 2});
+  return entries;
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,131 @@
+// `ops::gemm`: its checks and its launches.
+#include <fmt/format.h>
+#include <kiln/error.h>
+#include <kiln/ops/gemm.h>
+
+#include <cmath>
+#include <limits>
+
+#include "compiler/operators/common/launcher.h"
+#include "compiler/operators/common/registry.h"
+#include "compiler/operators/gemm/configurations.h"
+#include "compiler/operators/gemm/kernels.h"
+#include "compiler/operators/gemm/tiles.h"
+
+namespace kiln::ops {
+namespace {
+
+constexpr Checks check("gemm");
+
+DType sum_type(DType operand) { return is_integer(operand) ? i32 : operand == f64 ? f64 : f32; }
+
+void check_types(const TensorView& a, const TensorView& b, const TensorView& out) {
+  check.type("a", a, {f16, bf16, f32, f64, e4m3, e5m2, i8, u8, i4, u4});
+  switch (a.dtype()) {
+    case e4m3:
+    case e5m2: check.type("b", b, {e4m3, e5m2}); break;
+    case i8:
+    case u8: check.type("b", b, {i8, u8}); break;
+    case i4:
+    case u4: check.type("b", b, {i4, u4}); break;
+    default: check.same_type("b", b, "a", a);
+  }
+  switch (sum_type(a.dtype())) {
+    case i32: return check.type("out", out, {i32, f32, f16, bf16});
+    case f64: return check.same_type("out", out, "a", a);
+    default: return check.type("out", out, {f32, f16, bf16, e4m3, e5m2});
+  }
+}
+
+void check_shapes(const TensorView& a, const TensorView& b, const TensorView& out) {
+  check.rank("a", a, {2, 3});
+  check.rank("b", b, {a.rank()});
+  const std::int64_t m = a.extent(-2), k = a.extent(-1), n = b.extent(-1);
+  if (a.rank() == 2) {
+    check.shape("b", b, {k, n}, "(K, N)");
+    check.shape("out", out, {m, n}, "(M, N)");
+  } else {
+    check.shape("b", b, {a.extent(0), k, n}, "(batch, K, N)");
+    check.shape("out", out, {a.extent(0), m, n}, "(batch, M, N)");
+  }
+}
+
+void check_epilogue(const TensorView& out, const DenseGemmOptions& options) {
+  if (options.bias) {
+    check.shape("bias", *options.bias, {out.extent(-1)}, "(N)");
+    if (out.dtype() == i32 || out.dtype() == f64) {
+      check.same_type("bias", *options.bias, "out", out);
+    } else {
+      check.type("bias", *options.bias, {f32, f16, bf16});
+    }
+  }
+  for (int axis = 0; axis < out.rank(); ++axis) {
+    if (out.stride(axis) != 0 || out.extent(axis) < 2 || out.size() == 0) continue;
+    check.refuse("out",
+                 fmt::format("is written, but its strides {} put several elements in one place", out.strides().str()),
+                 "pass a tensor that is not broadcast");
+  }
+}
+
+// `alpha` or `beta`, as the kernel takes it.
+Arg factor(const char* name, double value, DType out) {
+  if (out != i32) return value;
+  using Limits = std::numeric_limits<std::int32_t>;
+  if (value != std::trunc(value) || value < Limits::min() || value > Limits::max()) {
+    check.refuse(name, fmt::format("must be a whole number that fits i32, like 'out', but is {}", value),
+                 "give 'out' a float type");
+  }
+  return static_cast<std::int32_t>(value);
+}
+
+}  // namespace
+
+void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const DenseGemmOptions& options) {
+  check_types(a, b, out);
+  check_shapes(a, b, out);
+  check_epilogue(out, options);
+  const Arg alpha = factor("alpha", options.alpha, out.dtype()), beta = factor("beta", options.beta, out.dtype());
+
+  Launcher launcher("gemm", options.call, out);
+  const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
+  const GemmProblem problem = {out.extent(-2), out.extent(-1), a.extent(-1),      batched ? a.extent(0) : 1, a.dtype(),
+                               out.dtype(),    tf32,           a.stride(-1) == 1, b.stride(-2) == 1};
+  Settings tiling = launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
+  const int splits = tiling.take("splits");
+  const bool two_launches = tiling.take("two_launches") != 0;
+
+  const TensorView bias = options.bias ? *options.bias : TensorView(out.data(), f32, {0}, out.memory());
+  const Settings both = {{"batched", batched}, {"sum", sum_type(a.dtype())}};
+  const Settings product = Settings{{"a", a.dtype()}, {"b", b.dtype()}, {"tf32", tf32}} + tiling;
+  const Settings result = {{"out", out.dtype()},
+                           {"scales", options.alpha != 1},
+                           {"accumulates", options.beta != 0},
+                           {"has_bias", options.bias.has_value()},
+                           {"bias", bias.dtype()}};
+  if (splits == 1 || !two_launches) {
+    return launcher.launch(gemm_kernel, both + product + result + Settings{{"split", splits > 1}},
+                           {a, b, splits, out, bias, alpha, beta});
+  }
+  const std::int64_t columns = (problem.n + part_columns - 1) / part_columns * part_columns;
+  const TensorView parts = launcher.temporary(sum_type(a.dtype()), {problem.batch, splits, problem.m, columns});
+  launcher.launch(gemm_parts_kernel, both + product, {a, b, splits, parts});
+  launcher.launch(gemm_merge_kernel, both + result, {parts, out, bias, alpha, beta});
+}
+
+namespace {
+
+const Registration registration({
+    .name = "gemm",
+    .operands = {"a", "b", "out", "bias"},
+    .keywords = {"alpha", "beta", "tf32"},
+    .call =
+        [](const Request& r) {
+          gemm(r.tensor("a"), r.tensor("b"), r.tensor("out"),
+               {r.keyword("alpha", 1.0), r.keyword("beta", 0.0), r.optional("bias"), r.keyword("tf32", false),
+                r.call()});
+        },
+    .configurations = gemm_configurations,
+});
+
+}  // namespace
+}  // namespace kiln::ops

@@ -1,0 +1,39 @@
+// Parts of a tiled product's kernel, for any operator that multiplies.
+#pragma once
+
+#include <kiln/language.h>
+
+#include <functional>
+#include <utility>
+
+namespace kiln::ops {
+
+/// A block's share of the output, and how it works through K.
+struct Tiling {
+  int m = 0, n = 0, k = 0, stages = 0, threads = 0;
+  /// Whether the block forms the transposed product, which puts a few rows of A on the instructions' short side.
+  bool swapped = false;
+
+  /// Reads `block_m`, `block_n`, `block_k`, `stages`, `threads` and `swap`.
+  static Tiling read(const Params& p);
+
+  /// The accumulator for an {m, n} part of the output.
+  Tile accumulator(DType type) const;
+  /// `sums += a b`, for `a` {m, k} and `b` {k, n}.
+  void multiply(const Tile& a, const Tile& b, const Tile& sums, GemmOptions options = {}) const;
+  /// Calls `body(element, row, column)` for each element of an accumulator, in parallel.
+  void for_each(const Tile& sums, const std::function<void(Value, Value, Value)>& body) const;
+};
+
+/// The steps of K that part `split` of `splits` takes: the first, and how many. A late part may have none.
+std::pair<Value, Value> share_of_steps(Value steps, Value split, Value splits);
+
+/// Sets `sums` to the sum of `part(s, i, j)` for `s` from 0 up, in that order. `part` must give zero from `count` on.
+void sum_parts(const Tile& sums, int threads, Value count, const std::function<Value(Value, Value, Value)>& part);
+
+/// Merges the `splits` blocks that share `tile`, one of `tiles`, through workspaces that it declares. The block that
+/// arrives last runs `finish` with the total in `sums`; the order of arrival does not change that total.
+void merge_splits(const Tile& sums, int threads, Value tile, Value tiles, Value split, Value splits,
+                  const std::function<void()>& finish);
+
+}  // namespace kiln::ops

@@ -1,0 +1,170 @@
+#include "compiler/operators/gemm/tiles.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <span>
+#include <tuple>
+#include <utility>
+
+namespace kiln::ops {
+namespace {
+
+// A tile as the instructions see it. `depth` is its bytes along K, and `stages` an upper limit.
+struct Row {
+  int rows, columns, depth, threads, stages;
+};
+
+constexpr int narrow = 16;  // a tile with this many columns serves only an output with no more rows, or columns
+constexpr int fitted = 0;   // stands for the width that suits N
+
+// On sm_90a a block takes all the shared memory, so that no two of a short grid share an SM while others idle.
+constexpr auto hopper_tiles = std::to_array<Row>({{128, 256, 128, 256, 4},
+                                                  {128, fitted, 128, 256, 5},
+                                                  {128, 128, 128, 256, 6},
+                                                  {64, 128, 128, 128, 8},
+                                                  {64, 64, 256, 128, 6},
+                                                  {64, narrow, 256, 128, 10}});
+constexpr auto ampere_tiles = std::to_array<Row>({{128, 256, 128, 256, 3},
+                                                  {128, 128, 64, 128, 4},
+                                                  {64, 128, 128, 128, 3},
+                                                  {64, 64, 128, 128, 4},
+                                                  {64, narrow, 256, 128, 4}});
+// For 99 KB of shared memory.
+constexpr auto ada_tiles = std::to_array<Row>({{128, 256, 64, 256, 4},
+                                               {128, 128, 64, 128, 3},
+                                               {64, 128, 64, 128, 4},
+                                               {64, 64, 128, 128, 3},
+                                               {64, narrow, 256, 128, 4}});
+constexpr auto turing_tiles = std::to_array<Row>({{128, 256, 64, 256, 2},
+                                                  {128, 128, 64, 128, 2},
+                                                  {64, 128, 64, 128, 2},
+                                                  {64, 64, 128, 128, 2},
+                                                  {64, narrow, 256, 128, 2}});
+// For products without tensor cores, and for f64, whose sums take two registers each.
+constexpr auto scalar_tiles =
+    std::to_array<Row>({{128, 128, 64, 256, 3}, {64, 64, 64, 128, 4}, {64, narrow, 128, 128, 4}});
+constexpr auto double_tiles =
+    std::to_array<Row>({{128, 64, 128, 256, 3}, {64, 64, 128, 128, 3}, {64, narrow, 256, 128, 3}});
+
+// A candidate later in its list, or a split one, must win by this much.
+constexpr double later_margin = 0.99, split_margin = 0.95;
+
+bool is_scalar(const Machine& machine, const GemmProblem& problem) {
+  if (problem.a == f32) return !problem.tf32 || machine.version < 80;
+  return problem.a == bf16 && machine.version < 80;
+}
+
+std::span<const Row> rows_for(const Machine& machine, const GemmProblem& problem) {
+  if (problem.a == f64) return double_tiles;
+  if (is_scalar(machine, problem)) return scalar_tiles;
+  const std::span<const Row> rows = machine.hopper                           ? std::span<const Row>(hopper_tiles)
+                                    : machine.version < 80                   ? turing_tiles
+                                    : machine.shared_per_block < (128 << 10) ? ada_tiles
+                                                                             : ampere_tiles;
+  // fp8 needs a second accumulator, and an operand that wgmma cannot read in place needs registers or a copy.
+  const bool in_place =
+      bit_width(problem.a) == 16 || (bit_width(problem.a) > 4 && problem.a_along_k && problem.b_along_k);
+  const bool crowded = problem.a == e4m3 || problem.a == e5m2 || (machine.hopper && !in_place);
+  return crowded ? rows.subspan(machine.hopper ? 2 : 1) : rows;
+}
+
+// The width between the two largest tiles' that pads N least. Rows of B that run along N want whole swizzled lines.
+int fitted_width(const GemmProblem& problem) {
+  if (!problem.b_along_k) return 192;
+  return std::ranges::min({240, 224, 208, 192, 176, 160}, {},
+                          [&](int width) { return (width - problem.n % width) % width; });
+}
+
+GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const Row& row, bool swapped) {
+  constexpr int staging_bytes_per_thread = 64;
+  const int columns = row.columns == fitted ? fitted_width(problem) : row.columns;
+  const int stages = stages_that_fit(machine, (row.rows + columns) * row.depth,
+                                     machine.hopper ? row.threads * staging_bytes_per_thread : 0, row.stages);
+  return {
+      {swapped ? columns : row.rows, swapped ? row.rows : columns, row.depth * 8 / bit_width(problem.a), row.threads},
+      stages,
+      swapped};
+}
+
+double cycles_of(const Machine& machine, const GemmProblem& problem, const GemmChoice& choice) {
+  const int bits = bit_width(problem.a);
+  Product product = {problem.m,
+                     problem.n,
+                     problem.k,
+                     problem.batch,
+                     bits,
+                     bits,
+                     bit_width(problem.out),
+                     multiply_rate(machine, problem.a, problem.tf32)};
+  TileShape tile = choice.tile;
+  if (choice.swapped) {
+    std::swap(product.m, product.n);
+    std::swap(tile.m, tile.n);
+  }
+  return estimate_cycles(machine, product, tile, choice.splits, choice.merge);
+}
+
+GemmChoice search(const Machine& machine, const GemmProblem& problem) {
+  constexpr int least_steps = 4;  // of one part of K
+  GemmChoice best;
+  double least = std::numeric_limits<double>::infinity();
+  for (GemmChoice choice : gemm_candidates(machine, problem)) {
+    const auto consider = [&](double handicap) {
+      const double cycles = cycles_of(machine, problem, choice) / handicap;
+      if (best.stages == 0 || cycles < least * later_margin) std::tie(best, least) = std::pair(choice, cycles);
+    };
+    consider(1);
+    const double tiles =
+        std::ceil(1.0 * problem.m / choice.tile.m) * std::ceil(1.0 * problem.n / choice.tile.n) * problem.batch;
+    const double filling = std::min(machine.sms / std::max(tiles, 1.0), 1.0 * problem.k / choice.tile.k / least_steps);
+    // Where a tile is large, the last block would take too long over its parts.
+    const bool is_narrow = std::min(choice.tile.m, choice.tile.n) == narrow;
+    choice.merge = is_narrow ? Merge::last_block : Merge::second_launch;
+    for (choice.splits = static_cast<int>(filling); choice.splits > 1; choice.splits /= 2) consider(split_margin);
+  }
+  return best;
+}
+
+}  // namespace
+
+Settings GemmChoice::settings() const {
+  return {{"block_m", tile.m},       {"block_n", tile.n},
+          {"block_k", tile.k},       {"stages", stages},
+          {"threads", tile.threads}, {"swap", swapped},
+          {"splits", splits},        {"two_launches", merge == Merge::second_launch}};
+}
+
+std::vector<GemmChoice> gemm_candidates(const Machine& machine, const GemmProblem& problem) {
+  // wgmma takes its left operand from registers if need be, but of other widths than 16 bits reads the right one along
+  // K only.
+  const bool turn = machine.hopper && bit_width(problem.a) != 16 && problem.a != f64 && !is_scalar(machine, problem) &&
+                    problem.a_along_k && !problem.b_along_k;
+  std::vector<GemmChoice> choices;
+  for (const Row& row : rows_for(machine, problem)) {
+    if (row.columns != narrow) {
+      choices.push_back(choice_of(machine, problem, row, turn));
+    } else if (std::min(problem.m, problem.n) <= narrow) {
+      choices.push_back(choice_of(machine, problem, row, problem.m <= narrow));
+    }
+  }
+  return choices;
+}
+
+GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
+  struct Answer {
+    Machine machine;
+    GemmProblem problem;
+    GemmChoice choice;
+  };
+  constexpr int bits = 8;
+  thread_local const auto recent = std::make_unique<std::array<Answer, 1 << bits>>();
+  const std::uint64_t mixed = (problem.m * std::uint64_t{8191} + problem.n) * 131071 + problem.k;
+  Answer& answer = (*recent)[mixed * 0x9E3779B97F4A7C15 >> (64 - bits)];
+  if (answer.problem != problem || answer.machine != machine) answer = {machine, problem, search(machine, problem)};
+  return answer.choice;
+}
+
+}  // namespace kiln::ops
