@@ -13,7 +13,7 @@ constexpr double shared_rate = 128;      // of one SM
 constexpr double l2_rate_alone = 56;     // into one SM
 constexpr double l2_rate_together = 36;  // into each SM when all load
 constexpr double dram_rate = 13;         // for each SM of the GPU
-constexpr double store_rate = 48;        // out of one SM's accumulators
+constexpr double store_rate = 24;        // out of one SM's accumulators
 
 // Cycles.
 constexpr double launch_cost = 3000;  // until the first tile's operands have arrived

@@ -36,8 +36,7 @@ Description describe(const GemmProblem& problem, const GemmChoice& choice, int a
 
 std::vector<Description> gemm_configurations(const Machine& machine) {
   std::vector<Description> entries;
-  // With this N the fitted width is not a power of two, and with this M the narrow tile is among the candidates.
-  const GemmProblem usual = {.m = 1, .n = 4096};
+  const GemmProblem usual = {.m = 4096, .n = 4096}, skinny = {.m = 1, .n = 4096};
   const auto candidates = [&](DType in, DType out, bool tf32 = false) {
     GemmProblem problem = usual;
     std::tie(problem.a, problem.out, problem.tf32) = std::tuple(in, out, tf32);
@@ -48,6 +47,9 @@ std::vector<Description> gemm_configurations(const Machine& machine) {
   for (const DType type : {f16, bf16}) {
     const auto [problem, choices] = candidates(type, type);
     for (const GemmChoice& choice : choices) entries.push_back(describe(problem, choice));
+    GemmProblem few_rows = problem;
+    few_rows.m = skinny.m;
+    for (const GemmChoice& choice : gemm_candidates(machine, few_rows)) entries.push_back(describe(problem, choice));
   }
   for (const auto& [problem, choices] :
        {candidates(f32, f32), candidates(f32, f32, true), candidates(f64, f64), candidates(e4m3, bf16),
@@ -57,7 +59,7 @@ std::vector<Description> gemm_configurations(const Machine& machine) {
 
   // The other forms.
   const auto [plain, choices] = candidates(f16, f16);
-  const GemmChoice &small = choices[choices.size() - 2], &narrow = choices.back();
+  const GemmChoice small = choices.back(), narrow = gemm_candidates(machine, skinny).front();
   for (const auto& [a_along_k, b_along_k] : {std::pair(true, false), {false, true}, {false, false}}) {
     GemmProblem turned = plain;
     std::tie(turned.a_along_k, turned.b_along_k) = std::pair(a_along_k, b_along_k);

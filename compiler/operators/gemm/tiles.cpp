@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <tuple>
@@ -15,32 +15,34 @@ namespace {
 // A tile as the instructions see it. `depth` is its bytes along K, and `stages` an upper limit.
 struct Row {
   int rows, columns, depth, threads, stages;
+  bool may_split = true;  // few do, since a split tile is one more kernel to compile
 };
 
-constexpr int narrow = 16;  // a tile with this many columns serves only an output with no more rows, or columns
+constexpr int narrow = 16;  // the columns of the only tiles for an output with no more rows, or columns
 constexpr int fitted = 0;   // stands for the width that suits N
 
 // On sm_90a a block takes all the shared memory, so that no two of a short grid share an SM while others idle.
 constexpr auto hopper_tiles = std::to_array<Row>({{128, 256, 128, 256, 4},
-                                                  {128, fitted, 128, 256, 5},
+                                                  {128, fitted, 128, 256, 5, false},
                                                   {128, 128, 128, 256, 6},
-                                                  {64, 128, 128, 128, 8},
+                                                  {64, 128, 128, 128, 8, false},
                                                   {64, 64, 256, 128, 6},
-                                                  {64, narrow, 256, 128, 10}});
+                                                  {64, narrow, 256, 128, 10},
+                                                  {128, narrow, 256, 128, 6, false}});
 constexpr auto ampere_tiles = std::to_array<Row>({{128, 256, 128, 256, 3},
                                                   {128, 128, 64, 128, 4},
-                                                  {64, 128, 128, 128, 3},
+                                                  {64, 128, 128, 128, 3, false},
                                                   {64, 64, 128, 128, 4},
                                                   {64, narrow, 256, 128, 4}});
 // For 99 KB of shared memory.
 constexpr auto ada_tiles = std::to_array<Row>({{128, 256, 64, 256, 4},
                                                {128, 128, 64, 128, 3},
-                                               {64, 128, 64, 128, 4},
+                                               {64, 128, 64, 128, 4, false},
                                                {64, 64, 128, 128, 3},
                                                {64, narrow, 256, 128, 4}});
 constexpr auto turing_tiles = std::to_array<Row>({{128, 256, 64, 256, 2},
                                                   {128, 128, 64, 128, 2},
-                                                  {64, 128, 64, 128, 2},
+                                                  {64, 128, 64, 128, 2, false},
                                                   {64, 64, 128, 128, 2},
                                                   {64, narrow, 256, 128, 2}});
 // For products without tensor cores, and for f64, whose sums take two registers each.
@@ -78,7 +80,15 @@ int fitted_width(const GemmProblem& problem) {
                           [&](int width) { return (width - problem.n % width) % width; });
 }
 
-GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const Row& row, bool swapped) {
+bool is_swapped(const Machine& machine, const GemmProblem& problem, const Row& row) {
+  if (row.columns == narrow) return problem.m <= narrow;
+  // wgmma can take its left operand from registers, but reads a right one that is not 16 bits wide only along K.
+  const bool uses_wgmma = machine.hopper && problem.a != f64 && !is_scalar(machine, problem);
+  return uses_wgmma && bit_width(problem.a) != 16 && problem.a_along_k && !problem.b_along_k;
+}
+
+GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const Row& row) {
+  const bool swapped = is_swapped(machine, problem, row);
   constexpr int staging_bytes_per_thread = 64;
   const int columns = row.columns == fitted ? fitted_width(problem) : row.columns;
   const int stages = stages_that_fit(machine, (row.rows + columns) * row.depth,
@@ -107,23 +117,36 @@ double cycles_of(const Machine& machine, const GemmProblem& problem, const GemmC
   return estimate_cycles(machine, product, tile, choice.splits, choice.merge);
 }
 
+std::vector<Row> rows_that_suit(const Machine& machine, const GemmProblem& problem) {
+  const bool is_skinny = std::min(problem.m, problem.n) <= narrow;
+  std::vector<Row> rows;
+  std::ranges::copy_if(rows_for(machine, problem), std::back_inserter(rows),
+                       [&](const Row& row) { return (row.columns == narrow) == is_skinny; });
+  return rows;
+}
+
+// The most parts worth cutting K into: enough to fill the SMs once.
+int most_splits(const Machine& machine, const GemmProblem& problem, const TileShape& tile) {
+  constexpr int least_steps = 4;  // of one part
+  const double tiles = std::ceil(1.0 * problem.m / tile.m) * std::ceil(1.0 * problem.n / tile.n) * problem.batch;
+  return static_cast<int>(std::min(machine.sms / std::max(tiles, 1.0), 1.0 * problem.k / tile.k / least_steps));
+}
+
 GemmChoice search(const Machine& machine, const GemmProblem& problem) {
-  constexpr int least_steps = 4;  // of one part of K
   GemmChoice best;
-  double least = std::numeric_limits<double>::infinity();
-  for (GemmChoice choice : gemm_candidates(machine, problem)) {
-    const auto consider = [&](double handicap) {
-      const double cycles = cycles_of(machine, problem, choice) / handicap;
-      if (best.stages == 0 || cycles < least * later_margin) std::tie(best, least) = std::pair(choice, cycles);
-    };
-    consider(1);
-    const double tiles =
-        std::ceil(1.0 * problem.m / choice.tile.m) * std::ceil(1.0 * problem.n / choice.tile.n) * problem.batch;
-    const double filling = std::min(machine.sms / std::max(tiles, 1.0), 1.0 * problem.k / choice.tile.k / least_steps);
-    // Where a tile is large, the last block would take too long over its parts.
-    const bool is_narrow = std::min(choice.tile.m, choice.tile.n) == narrow;
-    choice.merge = is_narrow ? Merge::last_block : Merge::second_launch;
-    for (choice.splits = static_cast<int>(filling); choice.splits > 1; choice.splits /= 2) consider(split_margin);
+  double least = 0;
+  const auto consider = [&](const GemmChoice& choice) {
+    const double cycles = cycles_of(machine, problem, choice) / (choice.splits > 1 ? split_margin : 1);
+    if (best.stages == 0 || cycles < least * later_margin) std::tie(best, least) = std::pair(choice, cycles);
+  };
+  for (const Row& row : rows_that_suit(machine, problem)) {
+    GemmChoice choice = choice_of(machine, problem, row);
+    consider(choice);
+    if (!row.may_split) continue;
+    // Over the parts of a larger tile, one block would take longer than a second launch does.
+    choice.merge = row.columns == narrow ? Merge::last_block : Merge::second_launch;
+    for (choice.splits = most_splits(machine, problem, choice.tile); choice.splits > 1; choice.splits /= 2)
+      consider(choice);
   }
   return best;
 }
@@ -138,18 +161,8 @@ Settings GemmChoice::settings() const {
 }
 
 std::vector<GemmChoice> gemm_candidates(const Machine& machine, const GemmProblem& problem) {
-  // wgmma takes its left operand from registers if need be, but of other widths than 16 bits reads the right one along
-  // K only.
-  const bool turn = machine.hopper && bit_width(problem.a) != 16 && problem.a != f64 && !is_scalar(machine, problem) &&
-                    problem.a_along_k && !problem.b_along_k;
   std::vector<GemmChoice> choices;
-  for (const Row& row : rows_for(machine, problem)) {
-    if (row.columns != narrow) {
-      choices.push_back(choice_of(machine, problem, row, turn));
-    } else if (std::min(problem.m, problem.n) <= narrow) {
-      choices.push_back(choice_of(machine, problem, row, problem.m <= narrow));
-    }
-  }
+  for (const Row& row : rows_that_suit(machine, problem)) choices.push_back(choice_of(machine, problem, row));
   return choices;
 }
 
