@@ -5,12 +5,14 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from unittest import mock
 
 from machine import require_gpu
 
 require_gpu("torch")
 
 import torch  # noqa: E402
+
 from kiln import ops  # noqa: E402
 
 BF16, F16, F32, E4M3, E5M2 = torch.bfloat16, torch.float16, torch.float32, torch.float8_e4m3fn, torch.float8_e5m2
@@ -241,8 +243,10 @@ GROUPS: dict[str, Callable[[], Checks]] = {
 
 if __name__ == "__main__":
     torch.set_default_device("cuda")
-    torch.manual_seed(0)
     checks = [check for name in sys.argv[1:] or GROUPS for check in GROUPS[name]()]
+    with mock.patch("torch.testing.assert_close"):  # a rehearsal, which only compiles, on all cores
+        ops.prepare(checks)
+    torch.manual_seed(0)
     failed = 0
     for check in checks:
         try:

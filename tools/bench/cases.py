@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -345,16 +345,26 @@ def rowwise(op: str, rows: int, cols: int) -> Case:
     )
 
 
-def program_call(name: str, arguments: Callable[[Inputs], tuple[torch.Tensor, ...]], **params: Any) -> Call:
-    """Runs a user's plain program, which is compiled at the first call."""
-    file = Path(__file__).resolve().parents[2] / "tests" / "accept" / "programs" / f"{name}.cpp"
-    compiled = cache(lambda: __import__("kiln").compile(file, name, **params))
-    return lambda _, x: compiled()(*arguments(x))
+@dataclass
+class Program:
+    """A `Call` that runs a user's plain program, which is compiled when it is first needed."""
+
+    name: str
+    arguments: Callable[[Inputs], tuple[torch.Tensor, ...]]
+    params: dict[str, Any]
+
+    @cached_property
+    def function(self) -> Any:
+        file = Path(__file__).resolve().parents[2] / "tests" / "accept" / "programs" / f"{self.name}.cpp"
+        return __import__("kiln").compile(file, self.name, **self.params)
+
+    def __call__(self, _ops: Any, x: Inputs) -> None:
+        self.function(*self.arguments(x))
 
 
 def program(case: Case, name: str, arguments: Callable[[Inputs], tuple[torch.Tensor, ...]], **params: Any) -> Case:
     """`case` computed by a user's plain program instead of an operator. The parameters are free to tune."""
-    return replace(case, family=f"{name}.cpp", kiln=program_call(name, arguments, **params))
+    return replace(case, family=f"{name}.cpp", kiln=Program(name, arguments, params))
 
 
 def all_cases() -> Iterator[Case]:

@@ -11,7 +11,7 @@ from unittest import mock
 import triton
 import triton.language as tl
 
-from cases import F16, Case, Inputs, gemm, program_call
+from cases import F16, Call, Case, Inputs, Program, gemm
 
 # block_m, block_n, block_k, stages, threads
 Shape = tuple[int, int, int, int, int]
@@ -70,9 +70,9 @@ def label(shape: Shape) -> str:
 def older_target_cases() -> Iterator[Case]:
     names = ("block_m", "block_n", "block_k", "stages", "threads")
     for arch, shapes in (("sm_80", AMPERE_SHAPES), ("sm_75", TURING_SHAPES)):
-        ours = {
-            label(shape): program_call(
-                "matmul", lambda x: (x.a, x.b.t(), x.out), arch=arch, out="f16", **dict(zip(names, shape))
+        ours: dict[str, Call] = {
+            label(shape): Program(
+                "matmul", lambda x: (x.a, x.b.t(), x.out), {"arch": arch, "out": "f16", **dict(zip(names, shape))}
             )
             for shape in shapes
         }

@@ -11,12 +11,14 @@ import json
 import statistics
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import partial
 from typing import Any
 
 import torch
 
-from cases import Case, Inputs, all_cases
+from cases import Call, Case, Inputs, Program, all_cases
 from older_targets import older_target_cases
 from timing import race
 
@@ -37,22 +39,53 @@ def relative_error(case: Case, run: Callable[[Inputs], Any], inputs: Inputs) -> 
     return ((got - want).norm() / want.norm()).item()
 
 
-def measure(case: Case, ops: Any) -> dict[str, Any]:
+def rotating_inputs(case: Case) -> list[Inputs]:
     first = case.make()
     size = sum(t.nbytes for value in vars(first).values() for t in tensors(value))
-    inputs = [first] + [case.make() for _ in range(min(15, ROTATE_BYTES // size))]
-    row: dict[str, Any] = {"family": case.family, "case": case.name}
-    contenders = {}
+    return [first] + [case.make() for _ in range(min(15, ROTATE_BYTES // size))]
+
+
+def working_peers(case: Case, x: Inputs) -> dict[str, Callable[[Inputs], Any]]:
+    peers = {}
     for name, run in case.peers.items():
         try:
-            run(first)
-            contenders[name] = run
+            run(x)
+            peers[name] = run
         except RuntimeError as error:
             print(f"  peer {name} refuses {case.name}: {str(error).splitlines()[0][:100]}")
+    return peers
+
+
+def kiln_calls(case: Case) -> dict[str, Call]:
+    return case.kiln if isinstance(case.kiln, dict) else {"": case.kiln}
+
+
+def compile_all(calls: list[tuple[Call, Inputs]], ops: Any) -> list[Any]:
+    """Compiles on all cores. Gives for each call its operators' plans (a program has none), or an exception."""
+    with ThreadPoolExecutor() as pool:
+        programs = {
+            place: pool.submit(lambda program: program.function.cubin(), call)
+            for place, (call, _) in enumerate(calls)
+            if isinstance(call, Program)
+        }
+        # A call may keep what an operator returned in its inputs, and here that is never filled in.
+        plans = iter(ops.prepare([partial(call, ops, copy(x)) for call, x in calls if not isinstance(call, Program)]))
+    return [(programs[place].exception() or []) if place in programs else next(plans) for place in range(len(calls))]
+
+
+def warm_up(cases: list[Case], ops: Any) -> None:
+    """Fills the kernel cache. A failure shows in its row later."""
+    inputs = [case.make() for case in cases]
+    compile_all([(call, x) for case, x in zip(cases, inputs) for call in kiln_calls(case).values()], ops)
+
+
+def measure(case: Case, ops: Any) -> dict[str, Any]:
+    inputs = rotating_inputs(case)
+    row: dict[str, Any] = {"family": case.family, "case": case.name}
+    contenders = working_peers(case, inputs[0])
     peers, ours = list(contenders), {}
     if ops:
-        calls = case.kiln if isinstance(case.kiln, dict) else {"": case.kiln}
-        ours = {f"kiln {name}".strip(): partial(call, ops) for name, call in calls.items()}
+        ours = {f"kiln {name}".strip(): partial(call, ops) for name, call in kiln_calls(case).items()}
         try:
             errors = [relative_error(case, run, x) for run in ours.values() for x in inputs]
             if not all(error <= case.tolerance for error in errors):
@@ -92,6 +125,11 @@ def report(cases: Iterable[Case], ops: Any) -> list[dict[str, Any]]:
     return rows
 
 
+def select_cases(families: list[str], only: list[str] | None) -> list[Case]:
+    cases = [c for c in (*all_cases(), *older_target_cases()) if not families or c.family in families]
+    return [c for c in cases if not only or any(text in f"{c.family} {c.name}" for text in only)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("families", nargs="*")
@@ -102,10 +140,12 @@ def main() -> None:
     warnings.filterwarnings("ignore", message=".*nested tensors.*")
     torch.manual_seed(0)
     ops = None if args.peers_only else __import__("kiln").ops
-    cases = [c for c in (*all_cases(), *older_target_cases()) if not args.families or c.family in args.families]
-    cases = [c for c in cases if not args.only or any(text in f"{c.family} {c.name}" for text in args.only)]
+    cases = select_cases(args.families, args.only)
     if not cases:
         parser.error("no row matches")
+    if ops:
+        warm_up(cases, ops)
+        torch.manual_seed(0)
     rows = report(cases, ops)
     if args.json:
         with open(args.json, "w") as file:

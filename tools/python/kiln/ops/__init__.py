@@ -3,6 +3,7 @@
 from kiln.ops._call import Options as Options
 from kiln.ops._call import Plan as Plan
 from kiln.ops._call import dry_run as dry_run
+from kiln.ops._call import prepare as prepare
 from kiln.ops._catalogue import Configuration as Configuration
 from kiln.ops._catalogue import OperandSpec as OperandSpec
 from kiln.ops._catalogue import TuneResult as TuneResult

@@ -2,7 +2,10 @@
 
 import ctypes
 import json
-from collections.abc import Callable, Iterator, Mapping
+import os
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
@@ -153,3 +156,32 @@ def dry_run(action: Literal["check", "prepare", "inspect"] = "check") -> Iterato
     plans: list[Plan] = []
     with diverting(lambda request: plans.append(plan_of(request, action))):
         yield plans
+
+
+def prepare(calls: Iterable[Callable[[], Any]], jobs: int | None = None) -> list[list[Plan] | Exception]:
+    """Compiles and loads, on `jobs` threads, all that these functions' operator calls need. None of those runs.
+
+    For each function it gives the plans of its calls, or the first exception.
+    """
+    requests: list[list[Request]] = []
+    failures: dict[int, Exception] = {}
+    for number, function in enumerate(calls):
+        requests.append([])
+        try:
+            with diverting(requests[-1].append):
+                function()
+        except Exception as error:
+            failures[number] = error
+    # Neighbours often need the same kernel, and would only wait for each other.
+    order = [request for group in requests for request in group]
+    random.Random(0).shuffle(order)
+    with ThreadPoolExecutor(jobs or 2 * len(os.sched_getaffinity(0))) as pool:
+        futures = {id(request): pool.submit(plan_of, request, "prepare") for request in order}
+    results: list[list[Plan] | Exception] = []
+    for number, group in enumerate(requests):
+        try:
+            plans = [futures[id(request)].result() for request in group]
+            results.append(failures.get(number, plans))
+        except Error as error:
+            results.append(error)
+    return results

@@ -83,7 +83,7 @@ def catalogue(
     request.c.arch = c_text(arch) or request.c.arch
     request.c.device = c_text(device) or request.c.device or (b"emulator" if arch and not request.tensors else None)
     return [
-        Configuration(**entry | {"operands": [OperandSpec(**operand) for operand in entry["operands"]]})
+        Configuration(operands=[OperandSpec(**operand) for operand in entry.pop("operands")], **entry)
         for entry in _entries(request.c)
         if not entry.pop("why_not", "")
     ]
