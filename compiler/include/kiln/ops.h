@@ -5,6 +5,9 @@
 #include <kiln/ops/by_name.h>
 #include <kiln/ops/catalogue.h>
 #include <kiln/ops/gemm.h>
+#include <kiln/ops/grouped.h>
+#include <kiln/ops/nested.h>
 #include <kiln/ops/rowwise.h>
+#include <kiln/ops/scaled.h>
 #include <kiln/ops/sparse.h>
 #include <kiln/ops/tune.h>

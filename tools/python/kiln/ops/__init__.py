@@ -13,6 +13,10 @@ from kiln.ops._fused import attention as attention
 from kiln.ops._fused import rms_norm as rms_norm
 from kiln.ops._fused import softmax as softmax
 from kiln.ops._gemm import gemm as gemm
+from kiln.ops._grouped import grouped_gemm as grouped_gemm
+from kiln.ops._grouped import nested_bmm as nested_bmm
+from kiln.ops._grouped import scaled_grouped_gemm as scaled_grouped_gemm
+from kiln.ops._scaled import scaled_gemm as scaled_gemm
 from kiln.ops._sparse import compress as compress
 from kiln.ops._sparse import decompress as decompress
 from kiln.ops._sparse import prune as prune

@@ -1,0 +1,109 @@
+#include "compiler/operators/nested/kernels.h"
+
+#include <kiln/language.h>
+
+#include <bit>
+#include <utility>
+
+#include "compiler/operators/common/tile_order.h"
+
+namespace kiln::ops {
+namespace {
+
+constexpr int vector_bytes = 16;
+
+// Declares the arguments and the grid, and finds the record that this block's tile belongs to.
+template <template <class> class Record>
+std::pair<Record<Value>, Value> find_record(int capacity, int threads) {
+  Tensor firsts = table("firsts", i32, {capacity}), records = table("records", i64, {capacity, words_of<Record>});
+  Value count = scalar("count", i32), tiles = scalar("tiles", i32);
+  auto [block] = grid({tiles}, threads);
+
+  // Tiles come longest first. Every other round over the SMs goes backwards, so that none always gets the longest.
+  Value round = block / sm_count(), rounds_left = tiles / sm_count() - round;
+  Value tile = select(rounds_left % 2 == 1, (2 * round + 1) * sm_count() - 1 - block, block);
+
+  Value index = cast(i32, 0);
+  for (int step = static_cast<int>(std::bit_floor(capacity - 1U)); step > 0; step /= 2) {
+    index = select(index + step < count && firsts(index + step) <= tile, index + step, index);
+  }
+  const Record<Value> record = [&]<int... Word>(std::integer_sequence<int, Word...>) {
+    return Record<Value>{records(index, Word)...};
+  }(std::make_integer_sequence<int, words_of<Record>>());
+  Value own_tile = tile - firsts(index);
+  return {record, own_tile};
+}
+
+Tensor matrix_at(Value address, DType type, Value rows, Value columns, Value pitch, bool transposed, bool aligned) {
+  Value start = aligned ? multiple_of(address, vector_bytes) : address;
+  Value step = aligned ? multiple_of(pitch, 8 * vector_bytes / bit_width(type)) : pitch;
+  return transposed ? tensor_at(start, type, {rows, columns}, {1, step})
+                    : tensor_at(start, type, {rows, columns}, {step, 1});
+}
+
+}  // namespace
+
+Kernel nested_kernel(const Params& p) {
+  constexpr int band = 8;
+  const DType type = p.get("type", f16);
+  const int bm = p.get("block_m", 128), bn = p.get("block_n", 128), bk = p.get("block_k", 64);
+  const int store_n = p.get("store_n", bn), bytes = bit_width(type) / 8;
+  if (store_n < 1 || bn % store_n != 0) throw Error({}, "store_n of nested_bmm must divide its block_n");
+
+  return kernel("nested_bmm", [&] {
+    const auto found = find_record<ProductRecord>(p.get("capacity", 64), p.get("threads", 256));
+    const ProductRecord<Value>& member = found.first;
+    Value M = cast(i32, member.m), N = cast(i32, member.n), K = cast(i32, member.k);
+    Tensor A = matrix_at(member.a, type, M, K, member.a_pitch, p.get("a_transposed", false), bytes == 2);
+    Tensor B = matrix_at(member.b, type, K, N, member.b_pitch, p.get("b_transposed", false), bytes == 2);
+    const auto place = tile_in_bands(found.second, ceil_div(M, bm), ceil_div(N, bn), band);
+    Value row = place[0] * bm, column = place[1] * bn;
+
+    Tile a = alloc_shared(type, {bm, bk}), b = alloc_shared(type, {bk, bn});
+    Tile sums = fragment(type == f64 ? f64 : f32, {bm, bn});
+    clear(sums);
+    for (Value k : pipelined(ceil_div(K, bk), p.get("stages", 3))) {
+      copy(A.at(row, k * bk), a);
+      copy(B.at(k * bk, column), b);
+      gemm(a, b, sums);
+    }
+
+    // Rows that allow it are stored 16 bytes at a time. Otherwise neighbouring threads store neighbouring elements.
+    Value aligned =
+        member.out_column_stride == 1 && ((member.out | member.out_row_stride * bytes) & (vector_bytes - 1)) == 0;
+    auto store = [&](const Tile& tile, int first) {
+      if_(
+          aligned,
+          [&] {
+            copy(tile, matrix_at(member.out, type, M, N, member.out_row_stride, false, true).at(row, column + first));
+          },
+          [&] {
+            copy(tile, tensor_at(member.out, type, {M, N}, {member.out_row_stride, member.out_column_stride})
+                           .at(row, column + first));
+          });
+    };
+    if (bytes > 2) return store(sums, 0);
+    Tile staged = alloc_shared(type, {bm, store_n});
+    for (int first = 0; first < bn; first += store_n) {
+      copy(sums.slice(all, span(first, store_n)), staged);
+      store(staged, first);
+    }
+  });
+}
+
+Kernel repack_kernel(const Params& p) {
+  const DType type = p.get("type", f16);
+  const int rows = p.get("rows", 32), columns = p.get("columns", 128);
+
+  return kernel("repack", [&] {
+    const auto [job, tile] = find_record<RepackRecord>(p.get("capacity", 64), 256);
+    Value M = cast(i32, job.rows), N = cast(i32, job.columns), across = ceil_div(N, columns);
+    Value row = tile / across * rows, column = tile % across * columns;
+    // The loads take one element for each thread, and the stores 16 bytes.
+    Tile held = alloc_shared(type, {rows, columns});
+    copy(tensor_at(job.from, type, {M, N}, {job.row_stride, job.column_stride}).at(row, column), held);
+    copy(held, matrix_at(job.to, type, M, cast(i32, job.pitch), job.pitch, false, true).at(row, column));
+  });
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,234 @@
+#include "compiler/operators/scaled/kernels.h"
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <tuple>
+
+#include "compiler/operators/gemm/pieces.h"
+#include "compiler/operators/scaled/side.h"
+
+namespace kiln::ops {
+namespace {
+
+// The arguments of a product, and one block's place in it.
+struct Block {
+  explicit Block(const Params& p)
+      : tiling(Tiling::read(p)),
+        batched(p.get("batched", false)),
+        is_split(p.get("split", false)),
+        L(batched ? dim("L") : cast(i32, 1)),
+        M(dim("M")),
+        N(dim("N")),
+        K(dim("K")),
+        a(p, /*is_b=*/false, L, M, K),
+        b(p, /*is_b=*/true, L, N, K) {
+    a.declare_values();
+    b.declare_values();
+    a.declare_scales();
+    b.declare_scales();
+    out = output("out", p.get("out", bf16), batched ? std::vector{L, M, N} : std::vector{M, N});
+    splits = scalar("splits", i32);
+
+    Value across = ceil_div(N, tiling.n), down = ceil_div(M, tiling.m), zero = cast(i32, 0);
+    auto [x, y, z] = grid({across, down, is_split ? L * splits : L}, tiling.threads);
+    Value batch = !batched ? zero : is_split ? z / splits : z;
+    split = is_split ? z % splits : zero;
+    row = y * tiling.m;
+    column = x * tiling.n;
+    tile = (batch * down + y) * across + x;
+    tiles = L * down * across;
+    Value all_steps = ceil_div(K, tiling.k);
+    const auto share = is_split ? share_of_steps(all_steps, split, splits) : std::pair(zero, all_steps);
+    first_step = share.first;
+    steps = share.second;
+    a.enter(batch);
+    b.enter(batch);
+    if (batched) out = out.slice(batch, all, all);
+  }
+
+  // Stores `result(sum, i, j)` for each element, once all parts of K are in.
+  void finish(const Tile& sums, const std::function<Value(Value, Value, Value)>& result) const {
+    auto store = [&] {
+      tiling.for_each(sums, [&](Value sum, Value i, Value j) { out(row + i, column + j) = result(sum, i, j); });
+    };
+    is_split ? merge_splits(sums, tiling.threads, tile, tiles, split, splits, store) : store();
+  }
+  void finish(const Tile& sums) const {
+    finish(sums, [](Value sum, Value, Value) { return sum; });
+  }
+
+  Tiling tiling;
+  bool batched, is_split;
+  Value L, M, N, K;
+  Side a, b;
+  Tensor out;
+  Value splits, split, row, column, tile, tiles, first_step, steps;
+};
+
+Tile fetch_values(const Side& side, Value line, Value first_depth, int lines, int depth) {
+  Tile values = alloc_shared(side.dtype(), side.order(lines, depth));
+  copy(side.values().at(side.order(line, first_depth)), values);
+  return values;
+}
+
+// Scale `number` of each of a tile's lines. Through shared memory they arrive while earlier gemms run.
+std::optional<Tile> fetch_line_scales(const Side& side, Value line, Value number, int lines) {
+  if (!side.scaled()) return std::nullopt;
+  Tile scales = alloc_shared(f32, {lines});
+  copy(side.scales().slice(side.order<Slice>(all, number)).at(line), scales);
+  return scales;
+}
+
+void scale_at_end(const Block& block, bool fast_accum) {
+  const Tiling& tiling = block.tiling;
+  Tile sums = tiling.accumulator(is_integer(block.a.dtype()) && is_integer(block.b.dtype()) ? i32 : f32);
+  clear(sums);
+  for (Value step : pipelined(block.steps, tiling.stages)) {
+    Value depth = (block.first_step + step) * tiling.k;
+    Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
+    Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
+    tiling.multiply(a, b, sums, {.fast_accum = fast_accum});
+  }
+  const std::optional<Tile> sa = fetch_line_scales(block.a, block.row, 0, tiling.m);
+  const std::optional<Tile> sb = fetch_line_scales(block.b, block.column, 0, tiling.n);
+  block.finish(sums, [&](Value sum, Value i, Value j) {
+    Value by_row = sa ? sum * (*sa)(i) : sum;
+    return sb ? by_row * (*sb)(j) : by_row;
+  });
+}
+
+// A piece is as many of the tile's columns as share a scale of B.
+void scale_each_block(const Block& block) {
+  const Tiling& tiling = block.tiling;
+  Tiling piece = tiling;
+  piece.n = std::min(tiling.n, block_depth);
+  if (block_depth % tiling.k != 0 || block_depth % piece.n != 0 || tiling.n % piece.n != 0) {
+    throw Error({}, "a tile of scaled_gemm must not straddle two blocks of 128",
+                "let block_k divide 128, and block_n divide 128 or be a multiple of it");
+  }
+  auto scale_of_b = [&](Value step, int first) {
+    Value number = (block.first_step + step) * tiling.k / block_depth;
+    return block.b.scaled() ? Value(block.b.scales()(number, (block.column + first) / block_depth)) : cast(f32, 1);
+  };
+  std::vector<Var> next_scales;  // are loaded one step ahead
+  next_scales.reserve(tiling.n / piece.n);
+  for (int first = 0; first < tiling.n; first += piece.n) next_scales.push_back(var("sb", f32, scale_of_b(0, first)));
+
+  Tile sums = tiling.accumulator(f32);
+  clear(sums);
+  for (Value step : pipelined(block.steps, tiling.stages)) {
+    Value depth = (block.first_step + step) * tiling.k;
+    Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
+    Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
+    const std::optional<Tile> sa = fetch_line_scales(block.a, block.row, depth / block_depth, tiling.m);
+    for (int first = 0; first < tiling.n; first += piece.n) {
+      Value sb = next_scales[first / piece.n];
+      next_scales[first / piece.n] = scale_of_b(step + 1, first);
+      Tile factors = fragment(f32, {tiling.m}), product = piece.accumulator(f32);
+      for (Value i : parallel(tiling.m)) factors(i) = sa ? (*sa)(i)*sb : sb;
+      clear(product);
+      piece.multiply(a, piece.n == tiling.n ? b : b.slice(all, span(first, piece.n)), product, {.fast_accum = true});
+      piece.for_each(product, [&](Value term, Value i, Value j) {
+        (tiling.swapped ? sums(first + j, i) : sums(i, first + j)) += term * factors(i);
+      });
+    }
+  }
+  block.finish(sums);
+}
+
+// A tile of one side, on its way through shared memory.
+struct Fetched {
+  Fetched(const Side& side, Value line, Value first_depth, int lines, int depth)
+      : side(side), line(line), first_depth(first_depth), values(fetch_values(side, line, first_depth, lines, depth)) {
+    if (side.scaled()) scales = side.fetch_scales(line, first_depth, lines, depth);
+  }
+
+  // Fills `wide`, which is {lines, depth}. Four lanes share a line of a tensor core's operand, and take turns at its
+  // pairs of elements. The order within K is free, so each lane is instead given `run` neighbours: one wide load.
+  void expand(const Tile& wide, int run) const {
+    const int lines = wide.extent(0), depth = wide.extent(1);
+    auto place = [&](Value k) {
+      Value lane = k / run % 4, pair = k % run / 2;
+      return k / (4 * run) * (4 * run) + pair * 8 + lane * 2 + k % 2;
+    };
+    if (!side.scaled()) {
+      for (auto [i, k] : parallel(lines, depth)) wide(i, place(k)) = values(side.order(i, k));
+      return;
+    }
+    Tile factors = fragment(wide.dtype(), {lines, depth / side.span()});
+    for (auto [i, number] : parallel(lines, depth / side.span())) {
+      factors(i, number) = side.fetched_scale(scales, line, first_depth, i, number, wide.dtype());
+    }
+    for (auto [i, k] : parallel(lines, depth)) {
+      Value element = cast(wide.dtype(), values(side.order(i, k)));
+      wide(i, place(k)) = element * factors(i, k / side.span());
+    }
+  }
+
+  const Side& side;
+  Value line, first_depth;
+  Tile values, scales;
+};
+
+}  // namespace
+
+Kernel scaled_sums_kernel(const Params& p) {
+  const bool fast_accum = p.get("fast_accum", false);
+  return kernel("scaled_gemm", [&] {
+    const Block block(p);
+    block.a.span() == block_depth ? scale_each_block(block) : scale_at_end(block, fast_accum);
+  });
+}
+
+Kernel scaled_operands_kernel(const Params& p) {
+  const DType wide = p.get("wide", bf16);
+  const int run = p.get("run", 2);
+  return kernel("scaled_gemm", [&] {
+    const Block block(p);
+    const Tiling& tiling = block.tiling;
+    if (run < 2 || run % 2 != 0 || tiling.k % (4 * run) != 0) {
+      throw Error({}, "run of scaled_gemm must be even, and divide a quarter of block_k");
+    }
+    Tile sums = tiling.accumulator(f32);
+    clear(sums);
+    for (Value step : pipelined(block.steps, tiling.stages)) {
+      Value depth = (block.first_step + step) * tiling.k;
+      const Fetched a(block.a, block.row, depth, tiling.m, tiling.k),
+          b(block.b, block.column, depth, tiling.n, tiling.k);
+      const Fetched &left = tiling.swapped ? b : a, &right = tiling.swapped ? a : b;
+      Tile in_registers = fragment(left.side.scaled() ? wide : left.side.dtype(), {sums.extent(0), tiling.k});
+      Tile in_shared = alloc_shared(right.side.scaled() ? wide : right.side.dtype(), {sums.extent(1), tiling.k});
+      right.expand(in_shared, run);
+      left.expand(in_registers, run);
+      gemm(in_registers, in_shared, sums, {.transpose_b = true});
+    }
+    block.finish(sums);
+  });
+}
+
+Kernel expand_kernel(const Params& p) {
+  const bool batched = p.get("batched", false);
+  const int lines = p.get("lines", 16), depth = p.get("depth", 512), threads = 256;
+  return kernel("expand", [&] {
+    Value L = batched ? dim("L") : cast(i32, 1), R = dim("R"), K = dim("K");
+    Side side(p, p.get("is_b", false), L, R, K);
+    side.declare_values();
+    side.declare_scales();
+    Tensor whole = output("wide", p.get("wide", bf16), side.extents());
+    auto [x, y, batch] = grid({ceil_div(K, depth), ceil_div(R, lines), L}, threads);
+    side.enter(batch);
+    Tensor wide = batched ? whole.slice(batch, all, all) : whole;
+
+    // All loads are under way before the first store.
+    Tile held = fragment(wide.dtype(), {lines, depth});
+    for (auto [i, k] : parallel(lines, depth)) {
+      Value line = y * lines + i, at = x * depth + k;
+      Value element = cast(wide.dtype(), side.values()(side.order(line, at)));
+      held(i, k) = element * side.scale_of(line, at, wide.dtype());
+    }
+    for (auto [i, k] : parallel(lines, depth)) wide(side.order(y * lines + i, x * depth + k)) = held(i, k);
+  });
+}
+
+}  // namespace kiln::ops

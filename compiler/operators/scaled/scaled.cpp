@@ -1,0 +1,86 @@
+// `ops::scaled_gemm`: its launches.
+#include <kiln/arithmetic.h>
+#include <kiln/ops/scaled.h>
+
+#include <vector>
+
+#include "compiler/operators/common/launcher.h"
+#include "compiler/operators/common/registry.h"
+#include "compiler/operators/scaled/formats.h"
+#include "compiler/operators/scaled/kernels.h"
+#include "compiler/operators/scaled/tiles.h"
+
+namespace kiln::ops {
+namespace {
+
+Settings format_of(const ScaledProblem& problem) {
+  return {{"batched", problem.batched}, {"span", span_of(problem.mode)}, {"swizzled", problem.swizzled}};
+}
+
+// One operand times its scales, in the workspace. Its lines run along K, and start at multiples of 128 bytes.
+TensorView expanded(Launcher& launcher, const ScaledProblem& problem, const Settings& tile, bool is_b,
+                    const TensorView& values, const std::optional<TensorView>& scales) {
+  if (!scales) return values;
+  constexpr int line_unit = 64;
+  const std::int64_t lines = is_b ? problem.n : problem.m, pitch = ceil_div(problem.k, line_unit) * line_unit;
+  const TensorView by_lines =
+      launcher.temporary(problem.wide(), problem.batched ? Sizes{problem.batch, lines, pitch} : Sizes{lines, pitch})
+          .sliced(-1, 0, problem.k);
+  const TensorView wide = is_b ? by_lines.transposed() : by_lines;
+  const Settings side = {{"is_b", is_b},
+                         {is_b ? "b" : "a", values.dtype()},
+                         {is_b ? "b_scale" : "a_scale", scales->dtype()},
+                         {"wide", wide.dtype()}};
+  launcher.launch(expand_kernel, format_of(problem) + side + tile, {values, *scales, wide});
+  return wide;
+}
+
+}  // namespace
+
+void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<TensorView>& sa,
+                 const std::optional<TensorView>& sb, const TensorView& out, ScaleMode mode,
+                 const ScaledGemmOptions& options) {
+  const ScaledProblem problem = check_scaled(a, b, sa, sb, out, mode, options);
+  Launcher launcher("scaled_gemm", options.call, out);
+  Settings settings = launcher.choose(choose_scaled(launcher.machine(), problem),
+                                      {a, b, out, span_of(mode), int{problem.fast_accum}, int{problem.swizzled}});
+  const int splits = settings.take("splits");
+  settings.add({"split", splits > 1});
+  settings.add({"out", out.dtype()});
+
+  if (problem.is_micro()) {
+    const Settings tile = {{"lines", settings.take("expand_lines")}, {"depth", settings.take("expand_depth")}};
+    if (settings.take("expand") != 0) {
+      settings.take("run");
+      const TensorView wide_a = expanded(launcher, problem, tile, /*is_b=*/false, a, sa);
+      const TensorView wide_b = expanded(launcher, problem, tile, /*is_b=*/true, b, sb);
+      const Settings form = {{"batched", problem.batched}, {"a", wide_a.dtype()}, {"b", wide_b.dtype()}};
+      return launcher.launch(scaled_sums_kernel, form + settings, {wide_a, wide_b, out, splits});
+    }
+  }
+  settings.add(problem.is_micro() ? Setting("wide", problem.wide()) : Setting("fast_accum", problem.fast_accum));
+  const Settings types = {
+      {"a", problem.a}, {"b", problem.b}, {"a_scale", problem.a_scale}, {"b_scale", problem.b_scale}};
+  std::vector<Arg> arguments = {a, b, sa ? *sa : *sb, out, splits};
+  if (sa && sb) arguments.insert(arguments.begin() + 3, *sb);
+  launcher.launch(problem.is_micro() ? scaled_operands_kernel : scaled_sums_kernel,
+                  format_of(problem) + types + settings, arguments);
+}
+
+namespace {
+
+const Registration registration({
+    .name = "scaled_gemm",
+    .operands = {"a", "b", "sa", "sb", "out"},
+    .keywords = {"mode", "fast_accum", "swizzled"},
+    .call =
+        [](const Request& r) {
+          scaled_gemm(r.tensor("a"), r.tensor("b"), r.optional("sa"), r.optional("sb"), r.tensor("out"),
+                      parse_mode(r.text("mode")),
+                      {r.keyword("fast_accum", false), r.keyword("swizzled", false), r.call()});
+        },
+    .configurations = scaled_configurations,
+});
+
+}  // namespace
+}  // namespace kiln::ops

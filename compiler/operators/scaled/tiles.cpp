@@ -1,0 +1,178 @@
+#include "compiler/operators/scaled/tiles.h"
+
+#include <kiln/arithmetic.h>
+
+#include <algorithm>
+
+#include "compiler/operators/common/candidates.h"
+#include "compiler/operators/scaled/kernels.h"
+
+namespace kiln::ops {
+namespace {
+
+constexpr int least_steps = 4;  // of one part of K
+
+// With more lines than this on both sides, expanding each element once in memory beats expanding it for each tile.
+constexpr int most_fused_lines = 256;
+
+std::int64_t tiles_of(const ScaledProblem& problem, const TileShape& tile) {
+  return ceil_div(problem.m, tile.m) * ceil_div(problem.n, tile.n) * problem.batch;
+}
+
+// The most parts of K that still find an idle SM.
+int splits_that_fill(const Machine& machine, const ScaledProblem& problem, const TileShape& tile) {
+  const std::int64_t filling = machine.sms / std::max<std::int64_t>(tiles_of(problem, tile), 1);
+  return static_cast<int>(std::max<std::int64_t>(std::min(filling, problem.k / tile.k / least_steps), 1));
+}
+
+// For `scaled_sums_kernel` on operands of these types.
+std::vector<GemmChoice> sums_candidates(const Machine& machine, const ScaledProblem& problem, DType a, DType b) {
+  const DType wider = bit_width(a) >= bit_width(b) ? a : b;
+  const bool in_blocks = problem.mode == ScaleMode::block128, widens = bit_width(a) != bit_width(b);
+  std::vector<GemmChoice> candidates = wide_candidates(
+      machine,
+      {problem.m, problem.n, problem.k, problem.batch, wider, problem.out, false, problem.a_along_k, problem.b_along_k},
+      !problem.fast_accum);
+  // A second accumulator, or an operand that is widened, leaves each thread registers for this many sums.
+  constexpr int most_sums = 64;
+  if (widens || (in_blocks && !machine.hopper)) {
+    std::erase_if(candidates, [](const GemmChoice& choice) {
+      return choice.tile.m * choice.tile.n > most_sums * choice.tile.threads;
+    });
+  }
+  for (GemmChoice& choice : candidates) {
+    // Only the left operand can be widened in registers.
+    if (widens && machine.hopper && choice.swapped != has_scales(b)) choice = turned(choice);
+    for (; in_blocks && choice.tile.k > block_depth; choice.tile.k /= 2) choice.stages *= 2;
+  }
+  return candidates;
+}
+
+GemmChoice choose_for_sums(const Machine& machine, const ScaledProblem& problem, DType a, DType b) {
+  std::vector<GemmChoice> candidates = sums_candidates(machine, problem, a, b);
+  for (std::size_t whole = candidates.size(), index = 0; index < whole; ++index) {
+    GemmChoice split = candidates[index];
+    for (split.splits = splits_that_fill(machine, problem, split.tile); split.splits > 1; split.splits /= 2)
+      candidates.push_back(split);
+  }
+  const Product product = {problem.m,
+                           problem.n,
+                           problem.k,
+                           problem.batch,
+                           bit_width(a),
+                           bit_width(b),
+                           bit_width(problem.out),
+                           std::min(multiply_rate(machine, a), multiply_rate(machine, b))};
+  return cheapest(candidates, [&](const GemmChoice& choice) { return estimate_cycles(machine, product, choice); });
+}
+
+// For `scaled_operands_kernel`. The side with more bytes to expand goes on the left, into registers.
+GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& problem) {
+  constexpr int left_lines = 64, threads = 128, narrow = 16, most_stages = 6;
+  const bool swapped = has_scales(problem.b) && (!has_scales(problem.a) || problem.n >= problem.m);
+  const int right_lines = (swapped ? problem.m : problem.n) <= narrow ? narrow : 64;
+  const int depth = machine.hopper && right_lines == narrow ? 256 : 128;
+  const int left_bits = bit_width(swapped ? problem.b : problem.a),
+            right_bits = bit_width(swapped ? problem.a : problem.b);
+  // Two blocks share an SM, so that one expands while the other multiplies. Scales take at most half a bit an element.
+  const int stage_bytes = (left_lines * (2 * left_bits + 1) + right_lines * (2 * right_bits + 1)) * depth / 16;
+  const int stages = stages_that_fit(
+      machine, stage_bytes, machine.shared_per_block / 2 + right_lines * (2 * depth + 4 * left_lines), most_stages);
+  GemmChoice choice = {{left_lines, right_lines, depth, threads}, std::max(stages, 2)};
+  choice = swapped ? turned(choice) : choice;
+  choice.splits = splits_that_fill(machine, problem, choice.tile);
+  return choice;
+}
+
+// wgmma fixes the order of K in its operands, so the kernel reorders it. For mma.sync the compiler does.
+int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice) {
+  constexpr int sector_bits = 256;
+  if (!machine.hopper) return 2;
+  return std::min(choice.tile.k / 4, sector_bits / bit_width(choice.swapped ? problem.b : problem.a));
+}
+
+Settings settings_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice, bool expand) {
+  const Settings common = tile_settings(choice) + Settings{{"swap", choice.swapped}, {"splits", choice.splits}};
+  if (!problem.is_micro()) return common;
+  return common + Settings{{"expand", expand},
+                           {"expand_lines", 16},
+                           {"expand_depth", 512},
+                           {"run", expand ? 2 : run_of(machine, problem, choice)}};
+}
+
+// An entry with the choices for `problem`, and a sample that is a little larger than one tile.
+Description describe(const Machine& machine, ScaledProblem problem, int alignment = 16) {
+  const Settings settings = choose_scaled(machine, problem);
+  const int extra = alignment == 16 ? 16 : 3;
+  problem.m = settings["block_m"] + extra;
+  problem.n = settings["block_n"] + extra;
+  problem.k = (settings["splits"] > 1 ? 3 : 1) * settings["block_k"] + 2 * extra;
+
+  using Role = OperandSpec::Role;
+  Description entry = {{}, {{"mode", mode_name(problem.mode)}}, settings.params()};
+  const auto matrix = [&](const char* name, DType type, std::int64_t rows, std::int64_t columns, Role role,
+                          int unit_axis) -> OperandSpec& {
+    return entry.operands.emplace_back(
+        OperandSpec{name, type, problem.batched ? Sizes{problem.batch, rows, columns} : Sizes{rows, columns}, role,
+                    int{problem.batched} + unit_axis, std::max(alignment, bit_width(type) / 8)});
+  };
+  for (const bool is_b : {false, true}) {
+    OperandSpec& values = is_b ? matrix("b", problem.b, problem.k, problem.n, Role::input, 0)
+                               : matrix("a", problem.a, problem.m, problem.k, Role::input, 1);
+    if (!has_scales(values.type)) continue;
+    const DType type = is_b ? problem.b_scale : problem.a_scale;
+    values.scaling = {std::string(mode_name(problem.mode)), type, problem.swizzled};
+    // Row scales lie along the lines, and the others along K.
+    const int unit_axis = problem.swizzled ? 0 : int{problem.batched} + int{is_b == (problem.mode == ScaleMode::row)};
+    entry.operands.push_back({is_b ? "sb" : "sa", type, problem.scale_extents(is_b), Role::scales, unit_axis,
+                              problem.swizzled ? alignment : bit_width(type) / 8});
+  }
+  matrix("out", problem.out, problem.m, problem.n, Role::output, 1);
+  if (problem.fast_accum) entry.keywords.set({"fast_accum", true});
+  if (problem.swizzled) entry.keywords.set({"swizzled", true});
+  return entry;
+}
+
+}  // namespace
+
+Settings choose_scaled(const Machine& machine, const ScaledProblem& problem) {
+  if (!problem.is_micro())
+    return settings_of(machine, problem, choose_for_sums(machine, problem, problem.a, problem.b), false);
+  const DType wide = problem.wide();
+  // An f16 side cannot be multiplied with bf16 in place.
+  const bool mixed = wide == bf16 && (problem.a == f16 || problem.b == f16);
+  const bool expand = std::min(problem.m, problem.n) > most_fused_lines && !mixed;
+  return settings_of(machine, problem,
+                     expand ? choose_for_sums(machine, problem, wide, wide) : choose_for_operands(machine, problem),
+                     expand);
+}
+
+std::vector<Description> scaled_configurations(const Machine& machine) {
+  using enum ScaleMode;
+  constexpr std::int64_t few = 16, some = 48, many = 1 << 15, shallow = 256;
+  const auto sized = [](ScaleMode mode, std::int64_t m, std::int64_t n, DType a, DType b, DType scale = f32) {
+    return ScaledProblem{.mode = mode,
+                         .m = m,
+                         .n = n,
+                         .k = m == many ? many : shallow,
+                         .a = a,
+                         .b = b,
+                         .a_scale = scale,
+                         .b_scale = scale};
+  };
+  ScaledProblem fast = sized(row, many, many, e4m3, e4m3), swizzled = sized(mx32, some, many, e5m2, e2m1, e8m0);
+  fast.fast_accum = swizzled.swizzled = swizzled.batched = true;
+  swizzled.batch = 2;
+  return {describe(machine, fast),
+          describe(machine, sized(row, many, many, i8, i8)),
+          describe(machine, sized(row, some, some, e4m3, e5m2), 1),
+          describe(machine, sized(row, few, many, f16, i8)),
+          describe(machine, sized(block128, many, many, e4m3, e4m3)),
+          describe(machine, sized(block128, few, many, bf16, e4m3)),
+          describe(machine, sized(mx32, few, many, e4m3, e4m3, e8m0)),
+          describe(machine, swizzled),
+          describe(machine, sized(nv16, few, many, e2m1, e2m1, e4m3)),
+          describe(machine, sized(nv16, few, many, f16, e2m1, e4m3))};
+}
+
+}  // namespace kiln::ops

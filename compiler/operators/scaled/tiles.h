@@ -1,0 +1,21 @@
+// Chooses how to tile a scaled product.
+#pragma once
+
+#include <kiln/ops/catalogue.h>
+
+#include <vector>
+
+#include "compiler/operators/common/cost_model.h"
+#include "compiler/operators/common/settings.h"
+#include "compiler/operators/scaled/formats.h"
+
+namespace kiln::ops {
+
+/// The tile, `swap` and `splits`. For `mx32` and `nv16` also `expand`, which sends the operands through the workspace
+/// in tiles of `expand_lines` by `expand_depth`, and else the `run` of elements that a lane expands at once.
+Settings choose_scaled(const Machine& machine, const ScaledProblem& problem);
+
+/// The catalogue's entries.
+std::vector<Description> scaled_configurations(const Machine& machine);
+
+}  // namespace kiln::ops
