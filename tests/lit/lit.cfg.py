@@ -17,4 +17,5 @@ config.test_source_root = str(here)
 config.test_exec_root = str(build / "tests" / "lit")
 config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm_tools, os.environ["PATH"]])
 config.environment["KILN_CACHE_DIR"] = str(build / "tests" / "cache")
-config.substitutions.append(("%programs", str(here.parent / "accept" / "programs")))
+# kiln-opt on the test's own text, after the aliases that the tests share.
+config.substitutions.append(("%opt", f"cat '{here}/inputs/aliases.mlir' %s | kiln-opt --mlir-print-local-scope"))

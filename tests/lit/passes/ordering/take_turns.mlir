@@ -1,0 +1,48 @@
+// RUN: %opt --take-turns | FileCheck %s
+
+// CHECK-LABEL: "two_warpgroups"
+tile.kernel "two_warpgroups" version 1 attributes {tile.arch = "sm_90a"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %n = tile.scalar "n" : i32
+  %bx = tile.grid[%n] threads 256 : (i32) -> i32
+  %a = tile.alloc "a" : !shared
+  %s = tile.alloc "s" : !sums
+  %o = tile.alloc "o" : !sums
+  // CHECK: tile.take_turn
+  // CHECK-COUNT-2: tile.mma
+  // CHECK-NEXT: tile.pass_turn
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    tile.mma [64, 64, 16] %a, %a, %s {warpgroup} : !shared, !shared, !sums
+    tile.mma [64, 64, 16] %a, %a, %o {warpgroup} : !shared, !shared, !sums
+  } {tile.rotated}
+}
+
+// CHECK-LABEL: "a_barrier_would_deadlock"
+tile.kernel "a_barrier_would_deadlock" version 1 attributes {tile.arch = "sm_90a"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %n = tile.scalar "n" : i32
+  %bx = tile.grid[%n] threads 256 : (i32) -> i32
+  %a = tile.alloc "a" : !shared
+  %s = tile.alloc "s" : !sums
+  // CHECK-NOT: _turn
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    tile.mma [64, 64, 16] %a, %a, %s {warpgroup} : !shared, !shared, !sums
+    tile.barrier
+  } {tile.rotated}
+}
+
+// CHECK-LABEL: "one_warpgroup"
+tile.kernel "one_warpgroup" version 1 attributes {tile.arch = "sm_90a"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %n = tile.scalar "n" : i32
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  %a = tile.alloc "a" : !shared
+  %s = tile.alloc "s" : !sums
+  // CHECK-NOT: _turn
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    tile.mma [64, 64, 16] %a, %a, %s {warpgroup} : !shared, !shared, !sums
+  } {tile.rotated}
+}

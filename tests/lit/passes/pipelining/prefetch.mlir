@@ -1,0 +1,42 @@
+// RUN: %opt --prefetch | FileCheck %s
+
+// CHECK-LABEL: "through_registers"
+tile.kernel "through_registers" version 1 attributes {tile.arch = "sm_75"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c512 = arith.constant 512 : i32
+  %n = tile.scalar "n" : i32
+  %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  // CHECK: %[[A:.*]] = tile.alloc "a"
+  // CHECK: %[[NEXT:.*]] = tile.alloc {{.*}}fragment>
+  // CHECK: scf.if
+  // CHECK: tile.store %{{.*}}, %[[NEXT]]
+  // CHECK: scf.for
+  // CHECK: tile.load %[[NEXT]]
+  // CHECK: tile.store %{{.*}}, %[[A]]
+  // The last trip loads nothing.
+  // CHECK: scf.if
+  // CHECK: tile.store %{{.*}}, %[[NEXT]]
+  // CHECK-NOT: tile.fetch
+  %a = tile.alloc "a" : !shared
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    tile.fetch %A[%k, %c0] to %a by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !shared
+  } {tile.stages = 3 : i32}
+}
+
+// CHECK-LABEL: "serial_loop"
+tile.kernel "serial_loop" version 1 attributes {tile.arch = "sm_75"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c512 = arith.constant 512 : i32
+  %n = tile.scalar "n" : i32
+  %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  // CHECK-NOT: fragment
+  // CHECK: tile.fetch
+  %a = tile.alloc "a" : !shared
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    tile.fetch %A[%k, %c0] to %a by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !shared
+  }
+}
