@@ -109,7 +109,8 @@ void Launch::add_map(const Parameter& parameter, const void* value) {
   std::memcpy(&added.map, value, sizeof(PlainTensorMap));
   const Argument& argument = program.signature.arguments.at(program.tensor_maps.at(parameter.index).argument);
   for (const Region& region : regions) {
-    if (region.argument == &argument && region.base == added.map.base) added.region = &region;
+    const bool is_empty = std::ranges::count(region.bound->extents, 0) > 0;  // its map is of a stand-in
+    if (region.argument == &argument && region.base == added.map.base && !is_empty) added.region = &region;
   }
   if (const std::string_view limit = broken_limit(added.map); !limit.empty()) {
     throw Error(argument.where, fmt::format("a tensor map of '{}' cannot be encoded: {}", argument.name, limit));
