@@ -4,6 +4,9 @@
 #include <kiln/error.h>
 
 #include <algorithm>
+#include <array>
+
+#include "runtime/launch/rules.h"
 
 namespace kiln::ops {
 namespace {
@@ -40,6 +43,17 @@ void Checks::shape(std::string_view name, const TensorView& view, const Sizes& e
                    std::string_view meaning) const {
   if (std::ranges::equal(view.extents(), extents)) return;
   refuse(name, fmt::format("must have the shape {} = {}, but is {}", meaning, extents.str(), view.str()));
+}
+
+void Checks::disjoint(std::string_view name, const TensorView& written, std::string_view other_name,
+                      const TensorView& other) const {
+  std::array<std::int64_t, 1 + 2 * Sizes::max_rank> first{}, second{};
+  runtime::store_tensor(written, first.data());
+  runtime::store_tensor(other, second.data());
+  if (runtime::kiln_overlap(first.data(), written.rank(), bit_width(written.dtype()), second.data(), other.rank(),
+                            bit_width(other.dtype())) == 0)
+    return;
+  refuse(name, fmt::format("is written, but overlaps '{}'", other_name), "pass separate memory");
 }
 
 void Checks::refuse(std::string_view name, const std::string& complaint, const std::string& help) const {

@@ -20,6 +20,9 @@ class Checks {
                  const TensorView& other) const;
   /// `meaning` names the axes, such as "(M, N)".
   void shape(std::string_view name, const TensorView& view, const Sizes& extents, std::string_view meaning) const;
+  /// For two tensors that meet in no one launch.
+  void disjoint(std::string_view name, const TensorView& written, std::string_view other_name,
+                const TensorView& other) const;
   /// "argument 'NAME' of OPERATOR " and then `complaint`.
   [[noreturn]] void refuse(std::string_view name, const std::string& complaint, const std::string& help = {}) const;
 

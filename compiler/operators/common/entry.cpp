@@ -112,7 +112,7 @@ void Entry::learn() {
 }
 
 const Function& Entry::record(KernelMaker make, const Settings& settings, Args arguments) {
-  const Kernel kernel = make(settings.params());
+  const Kernel kernel = trace(make, settings);
   CompileOptions options;
   const Arg* given = arguments.data();
   for (const runtime::Argument& argument : compiler::signature_of(kernel).arguments) {

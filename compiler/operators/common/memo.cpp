@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "compiler/frontend/params_log.h"
 #include "runtime/support/growing_list.h"
 
 namespace kiln::ops {
@@ -23,6 +24,11 @@ struct Memo {
 
 }  // namespace
 
+Kernel trace(KernelMaker make, const Settings& settings) {
+  frontend::finish_params(/*check=*/false);
+  return make(settings.params());
+}
+
 const Function& memoized(const Device& device, KernelMaker make, const Settings& settings) {
   static Memo& memo = *new Memo;  // other threads may still call while the process exits
   const std::size_t hash = settings.hash();
@@ -31,7 +37,7 @@ const Function& memoized(const Device& device, KernelMaker make, const Settings&
     return entry.hash == hash && entry.device == device && entry.make == make && entry.settings == settings;
   };
   if (const Entry* known = bucket.find(matches)) return known->function;
-  const Function function = device.compile(make(settings.params()));
+  const Function function = device.compile(trace(make, settings));
   const std::scoped_lock lock(memo.adding);
   const Entry* known = bucket.find(matches);
   return known != nullptr ? known->function : bucket.add(hash, device, make, settings, function).function;

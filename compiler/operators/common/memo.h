@@ -11,6 +11,9 @@ namespace kiln::ops {
 /// A kernel of the library. It must read every parameter that it is given.
 using KernelMaker = Kernel (*)(const Params&);
 
+/// `make(settings)`, whatever other `Params` the caller has read.
+Kernel trace(KernelMaker make, const Settings& settings);
+
 /// Traces `make(settings)` the first time; after that it takes no lock. The result lasts until the process ends.
 const Function& memoized(const Device& device, KernelMaker make, const Settings& settings);
 

@@ -106,6 +106,8 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
     return launcher.launch(gemm_kernel, both + product + result + Settings{{"split", splits > 1}},
                            {a, b, splits, out, bias, alpha, beta});
   }
+  check.disjoint("out", out, "a", a);
+  check.disjoint("out", out, "b", b);
   const std::int64_t columns = (problem.n + part_columns - 1) / part_columns * part_columns;
   const TensorView parts = launcher.temporary(sum_type(a.dtype()), {problem.batch, splits, problem.m, columns});
   launcher.launch(gemm_parts_kernel, both + product, {a, b, splits, parts});

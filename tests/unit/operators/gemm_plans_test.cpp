@@ -1,0 +1,136 @@
+// What gemm refuses, which tiles it chooses and what they compile to. Nothing here runs a kernel.
+#include <kiln/ops/gemm.h>
+
+#include <set>
+
+#include "tests/support/host.h"
+
+namespace kiln::testing_host {
+namespace {
+
+using ::testing::Not;
+
+// A view of memory that is not there. Each has an address of its own.
+TensorView unreal(DType type, const Sizes& extents) {
+  static std::uintptr_t count = 0;
+  return {reinterpret_cast<void*>(++count << 36), type, extents, Memory::host};
+}
+
+Device large(const std::string& arch) { return Device::emulator({.arch = arch, .sm_count = 132}); }
+
+ops::Plan plan_for(std::int64_t m, std::int64_t n, std::int64_t k, ops::Action action = ops::Action::check,
+                   const Device& device = large("sm_90a"), DType type = bf16, bool b_along_k = true) {
+  ops::Plan plan;
+  ops::gemm(unreal(type, {m, k}), b_along_k ? unreal(type, {n, k}).transposed() : unreal(type, {k, n}),
+            unreal(type == i8 ? i32 : bf16, {m, n}), {.call = {.device = device, .action = action, .plan = &plan}});
+  return plan;
+}
+
+std::string refusal(const TensorView& a, const TensorView& b, const TensorView& out,
+                    ops::DenseGemmOptions options = {}) {
+  options.call.action = ops::Action::check;
+  return error_of([&] { ops::gemm(a, b, out, options); });
+}
+
+TEST(GemmRefuses, WrongTypesAndShapes) {
+  const TensorView a = unreal(f16, {4, 8}), b = unreal(f16, {8, 6}), out = unreal(f32, {4, 6});
+  EXPECT_EQ(refusal(a, b, out), "nothing was thrown");
+  EXPECT_THAT(refusal(unreal(i32, {4, 8}), b, out), HasSubstr("'a' of gemm must be f16, bf16, f32, f64, e4m3"));
+  EXPECT_THAT(refusal(a, unreal(bf16, {8, 6}), out), HasSubstr("'b' of gemm must be f16 like 'a', but is bf16 (8, 6)"));
+  EXPECT_THAT(refusal(unreal(i8, {4, 8}), b, out), HasSubstr("'b' of gemm must be i8 or u8"));
+  EXPECT_THAT(refusal(a, b, unreal(i32, {4, 6})), HasSubstr("'out' of gemm must be f32, f16"));
+  EXPECT_THAT(refusal(unreal(f16, {8}), b, out), HasSubstr("'a' of gemm must have rank 2 or 3"));
+  EXPECT_THAT(refusal(a, unreal(f16, {1, 8, 6}), out), HasSubstr("'b' of gemm must have rank 2,"));
+  EXPECT_THAT(refusal(a, b.transposed(), out), HasSubstr("'b' of gemm must have the shape (K, N) = (8, 8)"));
+  EXPECT_THAT(refusal(a, b, out.transposed()), HasSubstr("'out' of gemm must have the shape (M, N) = (4, 6)"));
+  EXPECT_THAT(refusal(a.broadcast(0, 2), b.broadcast(0, 3), out), HasSubstr("(batch, K, N) = (2, 8, 6)"));
+  EXPECT_THAT(refusal(a, b, out, {.bias = unreal(f32, {4})}),
+              HasSubstr("'bias' of gemm must have the shape (N) = (6)"));
+  EXPECT_THAT(refusal(a, b, out, {.bias = unreal(i32, {6})}), HasSubstr("'bias' of gemm must be f32, f16 or bf16"));
+  EXPECT_THAT(refusal(unreal(i8, {4, 8}), unreal(i8, {8, 6}), unreal(i32, {4, 6}), {.alpha = 0.5}),
+              HasSubstr("'alpha' of gemm must be a whole number"));
+}
+
+TEST(GemmRefuses, AnOutputThatOverlapsOrRepeats) {
+  const TensorView a = unreal(f16, {8, 8}), b = unreal(f16, {8, 8});
+  for (const int splits : {1, 2}) {
+    const ops::CallOptions call = {.params = Params{{"splits", splits}, {"two_launches", true}}};
+    EXPECT_THAT(refusal(a, b, a, {.call = call}), HasSubstr("'out' of gemm is written, but overlaps 'a'")) << splits;
+  }
+  EXPECT_THAT(refusal(a, b, unreal(f16, {8}).broadcast(0, 8), {.beta = 1}), HasSubstr("several elements in one place"));
+}
+
+TEST(GemmRefuses, WrongParams) {
+  const auto with = [](const Params& params) {
+    return refusal(unreal(f16, {4, 8}), unreal(f16, {8, 6}), unreal(f32, {4, 6}), {.call = {.params = params}});
+  };
+  EXPECT_THAT(with({{"block_mm", 64}}), HasSubstr("did you mean 'block_m'?"));
+  EXPECT_THAT(with({{"block_k", 0}}), HasSubstr("'block_k' in params must be a whole number from 1"));
+  EXPECT_THAT(with({{"splits", -1}}), HasSubstr("'splits' in params must be a whole number from 1"));
+  EXPECT_THAT(with({{"swap", "maybe"}}), HasSubstr("'swap' in params must be true or false"));
+  EXPECT_THAT(with({{"threads", 33}}), HasSubstr("32"));
+}
+
+TEST(GemmTiles, SuitTheShape) {
+  const auto choice = [](const ops::Plan& plan, const char* name) { return plan.params.get(name, 0); };
+  const auto blocks = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+    const ops::Plan plan = plan_for(m, n, k);
+    return ceil_div(m, choice(plan, "block_m")) * ceil_div(n, choice(plan, "block_n")) * choice(plan, "splits");
+  };
+  EXPECT_EQ(blocks(8192, 8192, 8192), 8192 * 8192 / (128 * 256));
+  for (const std::int64_t count : {blocks(1024, 1024, 1024), blocks(128, 128, 65536), blocks(4, 256, 65536)}) {
+    EXPECT_THAT(count, AllOf(::testing::Ge(64), ::testing::Le(132))) << "most of one wave";
+  }
+  EXPECT_LT(choice(plan_for(3000, 5000, 2504), "block_n"), 256) << "a narrower tile makes as few waves";
+  EXPECT_THAT(plan_for(1, 14336, 4096).params.given(), ::testing::Contains(Param("swap", true)));
+  EXPECT_EQ(plan_for(4096, 4096, 4096).workspace_bytes, 0);
+}
+
+TEST(GemmTiles, AThousandMsNeedAHandfulOfKernels) {
+  for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_90a"}) {
+    std::set<const jit::Compilation*> kernels;
+    for (int i = 1; i <= 1000; ++i) {
+      for (const Compiled& kernel :
+           plan_for(i < 500 ? i : 17 * i - 8000, 4096, 4096, ops::Action::inspect, large(arch)).kernels) {
+        kernels.insert(&kernel.compilation());
+      }
+    }
+    EXPECT_THAT(kernels.size(), AllOf(::testing::Ge(3), ::testing::Le(8))) << arch;
+  }
+}
+
+void expect_clean(const ops::Plan& plan, const char* instruction) {
+  ASSERT_FALSE(plan.kernels.empty());
+  SCOPED_TRACE(plan.shape);
+  EXPECT_THAT(plan.kernels.front().ptx(), HasSubstr(instruction));
+  for (const Compiled& kernel : plan.kernels) {
+    EXPECT_EQ(kernel.resources().spill_store_bytes + kernel.resources().spill_load_bytes, 0);
+    EXPECT_THAT(kernel.log(), AllOf(HasSubstr("registers"), Not(HasSubstr("C75"))));
+  }
+}
+
+TEST(GemmCode, HopperKernelsNeitherSpillNorSerialise) {
+  constexpr auto inspect = ops::Action::inspect;
+  for (const auto& [m, n, k] : {std::array{4096, 4096, 4096},
+                                {3000, 5000, 2504},
+                                {512, 4096, 4096},
+                                {1024, 1024, 1024},
+                                {64, 7168, 7168},
+                                {1, 14336, 4096},
+                                {16, 1024, 16384},
+                                {512, 1024, 16384}}) {
+    expect_clean(plan_for(m, n, k, inspect), "wgmma.mma_async");
+  }
+  expect_clean(plan_for(4096, 4096, 4096, inspect, large("sm_90a"), f16, /*b_along_k=*/false), "wgmma.mma_async");
+  for (const DType type : {i8, e4m3})
+    expect_clean(plan_for(8192, 8192, 8192, inspect, large("sm_90a"), type), "wgmma.mma_async");
+}
+
+TEST(GemmCode, TheOlderTargetsLargestKernelsDoNotSpill) {
+  for (const char* arch : {"sm_75", "sm_80", "sm_86"}) {
+    expect_clean(plan_for(8192, 8192, 8192, ops::Action::inspect, large(arch), f16), "mma.sync");
+  }
+}
+
+}  // namespace
+}  // namespace kiln::testing_host
