@@ -33,6 +33,13 @@ Settings tiles_for(const Machine& machine, std::int64_t heads, std::int64_t quer
           {"block_e", block_e}, {"stages", 2},        {"threads", 2 * block_m}};
 }
 
+// (B, H, 1, D) as (B, G, H / G, D).
+TensorView heads_as_queries(const TensorView& view, std::int64_t kv_heads) {
+  const std::int64_t group = view.extent(1) / kv_heads;
+  return view.restrided({view.extent(0), kv_heads, group, view.extent(3)},
+                        {view.stride(0), group * view.stride(1), view.stride(1), view.stride(3)});
+}
+
 void check_features(std::string_view name, const TensorView& view, int most, const char* limit) {
   if (view.extent(3) <= most) return;
   check.refuse(name, fmt::format("has {} features, but {} is {}", view.extent(3), limit, most));
@@ -77,6 +84,11 @@ std::vector<Description> configurations(const Machine& machine) {
 void attention(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
                const AttentionOptions& options) {
   check_operands(q, k, v, out);
+  // A lone query sees every key, so the heads that share keys can be the queries of one head, and read them once.
+  if (q.extent(2) == 1 && q.extent(1) > k.extent(1) && options.call.configuration == nullptr) {
+    return attention(heads_as_queries(q, k.extent(1)), k, v, heads_as_queries(out, k.extent(1)),
+                     {/*causal=*/false, options.scale, options.call});
+  }
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(max(q.extent(3), 1))));
   if (!(std::abs(scale) < 1e38)) check.refuse("scale", fmt::format("must be finite in f32, but is {}", scale));
 

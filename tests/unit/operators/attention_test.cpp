@@ -62,7 +62,8 @@ class Attention : public OnEachDevice {
 
 TEST_P(Attention, SeesAllKeys) {
   EXPECT_EQ(run({2, 4, 2, 70, 270, 64}, {}), "");
-  EXPECT_EQ(run({1, 2, 1, 1, 40, 48}, {}), "");
+  EXPECT_EQ(run({1, 2, 2, 1, 40, 48}, {}), "");
+  EXPECT_EQ(run({2, 6, 2, 1, 40, 48}, {.causal = true}), "");
   EXPECT_EQ(run({1, 1, 1, 9, 150, 64}, {.scale = 20}), "");  // exp of such scores would overflow
 }
 
