@@ -40,7 +40,7 @@ Kernel attention_kernel(const Params& p) {
       copy(V.at(batch, kv_head, t * bn, 0), v);
       clear(score);
       gemm(q, k, score, {.transpose_b = true});
-      for (auto [i, j] : parallel(bm, bn)) {
+      for (const auto& [i, j] : parallel(bm, bn)) {
         Value visible = causal ? t * bn + j <= diagonal + i : t * bn + j < N;
         score(i, j) = select(visible, positive_scale ? Value(score(i, j)) : score(i, j) * scale, -infinity);
       }
@@ -51,16 +51,16 @@ Kernel attention_kernel(const Params& p) {
         decay(i) = exp2(peak(i) - next);
         peak(i) = next;
       }
-      for (auto [i, j] : parallel(bm, bn)) score(i, j) = exp2(score(i, j) * late_scale - peak(i));
+      for (const auto& [i, j] : parallel(bm, bn)) score(i, j) = exp2(score(i, j) * late_scale - peak(i));
       reduce_sum(score, part, 1);
       for (Value i : parallel(bm)) total(i) = total(i) * decay(i) + part(i);
 
-      for (auto [i, j] : parallel(bm, be)) o(i, j) *= decay(i);
+      for (const auto& [i, j] : parallel(bm, be)) o(i, j) *= decay(i);
       copy(score, weight);
       gemm(weight, v, o);
     }
     for (Value i : parallel(bm)) decay(i) = select(total(i) == 0, 0, 1 / total(i));
-    for (auto [i, j] : parallel(bm, be)) o(i, j) *= decay(i);
+    for (const auto& [i, j] : parallel(bm, be)) o(i, j) *= decay(i);
     copy(o, O.at(batch, head, first, 0));
   });
 }

@@ -57,7 +57,7 @@ class Rows {
   template <class Visit>
   void read(double padding, const Visit& visit) const {
     auto widen = [&](Value chunk, Tile from, Tile to) {
-      for (auto [i, j] : each_element())
+      for (const auto& [i, j] : each_element())
         to(i, j) = select(column(chunk, i, j) < length_, cast(f32, from(i, j)), padding);
       visit(to);
     };
@@ -82,7 +82,7 @@ class Rows {
   template <class Result>
   void write(const Result& result) const {
     auto store = [&](Value chunk, Tile from) {
-      for (auto [i, j] : each_element()) {
+      for (const auto& [i, j] : each_element()) {
         out_(row(i), column(chunk, i, j)) = result(cast(f32, from(i, j)), i, column(chunk, i, j));
       }
     };
@@ -97,7 +97,7 @@ class Rows {
   Value row(Value line) const { return looped_ ? first_ : first_ + line; }
   Value column(Value chunk, Value line, Value j) const { return looped_ ? (chunk * lines_ + line) * width_ + j : j; }
   Tile load(Value chunk, Tile to) const {
-    for (auto [i, j] : each_element()) to(i, j) = x_(row(i), column(chunk, i, j));
+    for (const auto& [i, j] : each_element()) to(i, j) = x_(row(i), column(chunk, i, j));
     return to;
   }
 
@@ -124,7 +124,7 @@ Kernel softmax_kernel(const Params& p) {
         peak(i) = next;
       }
       Tile power = rows.new_tile(f32, "power");
-      for (auto [i, j] : rows.each_element()) power(i, j) = exp(x(i, j) - peak(i));
+      for (const auto& [i, j] : rows.each_element()) power(i, j) = exp(x(i, j) - peak(i));
       reduce_sum(power, part, 1);
       for (Value i : rows.each_line()) total(i) += part(i);
     });
@@ -145,7 +145,7 @@ Kernel rms_norm_kernel(const Params& p) {
     clear(total);
     rows.read(0, [&](Tile x) {
       Tile square = rows.new_tile(f32, "square");
-      for (auto [i, j] : rows.each_element()) square(i, j) = x(i, j) * x(i, j);
+      for (const auto& [i, j] : rows.each_element()) square(i, j) = x(i, j) * x(i, j);
       reduce_sum(square, part, 1);
       for (Value i : rows.each_line()) total(i) += part(i);
     });

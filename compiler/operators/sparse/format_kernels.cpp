@@ -84,7 +84,7 @@ Kernel compress_kernel(const Params& p) {
     Tile dense = tiling.part(in, 1, "dense"), kept = tiling.part(in, 2, "kept");
     Tile words = tiling.part(meta, factor, "words");
     copy(A.at(row, column), dense);
-    for (auto [i, w] : parallel(tiling.rows, tiling.columns / factor)) {
+    for (const auto& [i, w] : parallel(tiling.rows, tiling.columns / factor)) {
       Value word = cast(u32, 0), crowded = factor;  // where the first group with too many starts
       for (int at = factor - group; at >= 0; at -= group) {
         std::vector<Value> bits, set;
@@ -132,7 +132,7 @@ Kernel decompress_kernel(const Params& p) {
     Tile words = tiling.part(meta, factor, "words");
     copy(V.at(row, column / 2), kept);
     copy(E.at(row, column / factor), words);
-    for (auto [i, w] : parallel(tiling.rows, tiling.columns / factor)) {
+    for (const auto& [i, w] : parallel(tiling.rows, tiling.columns / factor)) {
       Value word = bits_of(words(i, w));
       for (int at = 0; at < factor; at += group) {
         Value nibble = word >> (at / group * 4);
@@ -164,7 +164,7 @@ Kernel prune_kernel(const Params& p) {
 
     Tile dense = tiling.part(in, 1, "dense"), pruned = tiling.part(in, 1, "pruned");
     copy(A.at(row, column), dense);
-    for (auto [i, g] : parallel(tiling.rows, tiling.columns / group)) {
+    for (const auto& [i, g] : parallel(tiling.rows, tiling.columns / group)) {
       std::vector<Value> x;
       for (int e = 0; e < group; ++e) x.push_back(dense(i, g * group + e));
       for (int e = 0; e < group; ++e) {
