@@ -29,6 +29,17 @@ std::optional<std::int64_t> constant_of(Value value) {
   return matchPattern(value, m_ConstantInt(&constant)) ? std::optional(constant.getSExtValue()) : std::nullopt;
 }
 
+bool uses_fragments(tile::ParallelOp loop) {
+  bool found = false;
+  for_each_op(loop, [&](Operation* op) {
+    for (const Type type : op->getOperandTypes()) {
+      const auto tile = dyn_cast<tile::BufferType>(type);
+      found |= tile && !tile.getShared();
+    }
+  });
+  return found;
+}
+
 class Checker {
  public:
   explicit Checker(tile::KernelOp kernel)
@@ -38,9 +49,15 @@ class Checker {
     if (auto name = dyn_cast<NameLoc>(op->getLoc())) check_name(op, name.getName());
     if (auto alloc = dyn_cast<tile::AllocOp>(op)) {
       if (alloc.getTitle()) check_name(op, *alloc.getTitle());
-      check_layout(op, dyn_cast_if_present<tile::FragmentLayoutAttr>(alloc.getLayoutAttr()));
+      const auto layout = dyn_cast_if_present<tile::FragmentLayoutAttr>(alloc.getLayoutAttr());
+      check_layout(op, layout);
+      if (!alloc.getType().getShared())
+        check_share(op, alloc.getType().getShape(), layout, "elements of this fragment");
     }
-    if (auto loop = dyn_cast<tile::ParallelOp>(op)) check_layout(op, loop.getLayoutAttr());
+    if (auto loop = dyn_cast<tile::ParallelOp>(op)) {
+      check_layout(op, loop.getLayoutAttr());
+      if (uses_fragments(loop)) check_share(op, loop.getShape(), loop.getLayoutAttr(), "iterations over a fragment");
+    }
     if (isa<tile::DimOp, tile::ScalarOp, tile::TensorOp>(op)) check_title(op);
     if (auto tensor = dyn_cast<tile::TensorOp>(op)) check_extents(tensor);
     if (auto tensor = dyn_cast<tile::TensorAtOp>(op)) check_packing(tensor);
@@ -108,6 +125,16 @@ class Checker {
     refuse_op(op,
               fmt::format("this layout is for {} threads, but the block has {}", layout.getValue().threads(), threads_),
               "make its warp digits count the block's warps, with copies if need be");
+  }
+
+  // Work on registers is unrolled, and NVRTC would take minutes over much more.
+  void check_share(Operation* op, ArrayRef<std::int64_t> shape, tile::FragmentLayoutAttr layout,
+                   const char* what) const {
+    const std::int64_t share =
+        layout ? layout.getValue().registers() : llvm::divideCeilSigned(llvm::product_of(shape), threads_);
+    if (share <= most_per_thread) return;
+    refuse_op(op, fmt::format("each thread would have {} {}, but the limit is {}", share, what, most_per_thread),
+              "use more threads, or a serial loop over smaller tiles", {"a thread has at most 255 registers"});
   }
 
   void check_warps(Operation* op, ArrayRef<int> warps) const {
