@@ -105,6 +105,16 @@ SmallVector<Operation*> users_of(Value root) {
   return users;
 }
 
+bool may_outlast_trip(Operation* mma, Operation* loop) {
+  return llvm::none_of(effects_of(mma), [&](const Effect& effect) {
+    auto interferes = [&](Operation* user) {
+      return loop->isAncestor(user) && !isa<tile::MmaOp, tile::MmaWaitOp>(user);
+    };
+    return loop->isAncestor(effect.root.getDefiningOp()) ||
+           (is_fragment(effect.root) && llvm::any_of(users_of(effect.root), interferes));
+  });
+}
+
 Operation* statement_of(Operation* op) {
   Operation* loop = op->getParentOfType<tile::ParallelOp>();
   return loop ? loop : op;

@@ -38,6 +38,9 @@ mlir::Operation* clear_before(mlir::Operation* op, mlir::Value root);
 /// The ops that use `root` or a part of it, other than those that make the parts.
 llvm::SmallVector<mlir::Operation*> users_of(mlir::Value root);
 
+/// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its registers.
+bool may_outlast_trip(mlir::Operation* mma, mlir::Operation* loop);
+
 /// The statement that `op` is or is in: the enclosing `tile.parallel`, if there is one.
 mlir::Operation* statement_of(mlir::Operation* op);
 

@@ -107,6 +107,7 @@ Facts of_binary(Operation* op, const Facts& a, const Facts& b) {
   if ((isa<arith::ShRSIOp>(op) || (isa<arith::ShRUIOp>(op) && natural)) && small_shift) {
     return between(op, {a.low >> b.low, a.high >> b.low}, a.multiple >> b.low);
   }
+  if (isa<arith::ShRSIOp, arith::ShRUIOp>(op) && natural) return {0, a.high};
   return all;
 }
 

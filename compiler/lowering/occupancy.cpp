@@ -9,7 +9,7 @@ namespace kiln::compiler {
 using namespace mlir;
 
 Occupancy plan_occupancy(tile::RolesOp roles, int shared_bytes) {
-  constexpr int warpgroup = 128, most_blocks = 4, most_registers = 240;
+  constexpr int warpgroup = 128, most_blocks = 4, most_registers = 240, register_file = 65536;
   constexpr int for_addresses = 48;  // beside the fragments
   const Target target = target_of(roles);
   const int consumers = threads_of(roles), need = fragment_registers(kernel_of(roles)) + for_addresses;
@@ -17,7 +17,8 @@ Occupancy plan_occupancy(tile::RolesOp roles, int shared_bytes) {
   roles.walk([&](tile::MmaOp mma) { widest = std::max(widest, mma.getWarpgroup() ? mma.getShape()[1] / 2 + 32 : 0); });
   bool copies = false;
   roles.getProducer().walk([&](tile::ParallelOp) { copies = true; });
-  const int least_for_producer = roles.getWarps() > 1 ? 72 : copies ? 56 : need > most_registers ? 24 : 40;
+  const bool is_tight = need * consumers + 40 * warpgroup > register_file;
+  const int least_for_producer = roles.getWarps() > 1 ? 72 : copies ? 56 : is_tight ? 24 : 40;
 
   // Each quarter of a multiprocessor has 512 registers a lane, for every fourth warp.
   auto entry = [](int threads, int blocks) {

@@ -42,6 +42,12 @@ Int barrier_at(tile::RingOp ring, Int slot, bool empty) {
          (ring->getAttrOfType<IntegerAttr>(offset_attribute).getInt() + (empty ? stages_of(ring) * barrier_bytes : 0));
 }
 
+void take(Emitter& emit, tile::RingOp ring, const Cursor& cursor, bool empty) {
+  advance(emit, ring, cursor);
+  if (ring.getHanded())
+    emit.call("wait_barrier", {barrier_at(ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
+}
+
 void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
   Emitter& emit = lowering.emit;
   const int producers = static_cast<int>(roles.getWarps()), consumers = threads_of(roles) / layout::warp_size;
@@ -69,6 +75,12 @@ void run_producer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
   }
   Scope inner(&scope);
   lowering.lower_block(roles.getProducer().front(), inner);
+  for (auto& [op, state] : lowering.rings) {
+    if (!state.multicast) continue;
+    auto ring = cast<tile::RingOp>(op);
+    emit.comment("stay until the other block has freed every slot, since it signals this one");
+    emit.repeat(stages_of(ring), 1, 1, "slot", [&](Int) { take(emit, ring, state.fill, /*empty=*/true); });
+  }
   if (llvm::none_of(lowering.rings, [](const auto& entry) {
         return entry.second.by_async && cast<tile::RingOp>(entry.first).getHanded();
       }))
@@ -129,14 +141,10 @@ Int Lowering::fill_barrier(tile::RingOp ring) {
 void Lowering::lower_ring_step(Operation* step) {
   auto ring = step->getOperand(0).getDefiningOp<tile::RingOp>();
   RingState& state = rings[ring];
-  auto take = [&](const Cursor& cursor, bool empty) {
-    advance(emit, ring, cursor);
-    if (ring.getHanded())
-      emit.call("wait_barrier", {barrier_at(ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
-  };
+
   if (isa<tile::AcquireOp>(step)) {
     state.filling = true;
-    take(state.fill, /*empty=*/true);
+    take(emit, ring, state.fill, /*empty=*/true);
     if (!alone) return;
     int64_t bytes = 0;
     for (const Value tile : ring.getTiles())
@@ -149,7 +157,7 @@ void Lowering::lower_ring_step(Operation* step) {
     emit.call("sync_warp");
     emit.when(equal(lane(), 0), [&] { emit.call("arrive", fill_barrier(ring).value); });
   } else if (isa<tile::WaitOp>(step)) {
-    take(state.read, /*empty=*/false);
+    take(emit, ring, state.read, /*empty=*/false);
     if (ring.getHanded() && state.by_async && state.feeds_wgmma) emit.call("fence_async_shared");
   } else {
     advance(emit, ring, state.free);
@@ -235,11 +243,6 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
         enter(0, consumers);
         run_consumer(*this, roles, scope);
       });
-  if (program.cluster > 1) {
-    emit.comment("the other block may still signal this one");
-    emit.call("sync_warp");
-    emit.call("sync_cluster");
-  }
 
   const OpBuilder::InsertionGuard guard(emit);
   emit.setInsertionPoint(meeting);

@@ -109,8 +109,9 @@ Value Lowering::lower_scalar(Operation* op, ValueRange operands) {
     result = emit.convert_elements(operands[0], with_sign(convert.getValue().getType()), with_sign(convert.getType()));
   } else if (const Type type = op->getResult(0).getType(); isa<arith::DivSIOp, arith::RemSIOp>(op) &&
                                                            type.getIntOrFloatBitWidth() >= 32 &&
-                                                           emit(operands[1]).constant() > 0) {
-    const int64_t divisor = *emit(operands[1]).constant();
+                                                           facts_of(operands[1]).low >= 0) {
+    const int64_t constant = emit(operands[1]).constant().value_or(0);
+    const Operand divisor = constant > 0 ? Operand(constant) : Operand(operands[1]);
     result = isa<arith::DivSIOp>(op) ? emit(operands[0]) / divisor : emit(operands[0]) % divisor;
   } else {
     IRMapping mapping;
@@ -147,6 +148,9 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         const Value value = scope[fill.getValue()];
         emit.unrolled(layout_of(fill.getTile())->registers(), 1, "r",
                       [&](Int index) { emit.set(fragments.at(fill.getTile()), value, index); });
+        // Otherwise the branch becomes a select for each register, which costs as much when it is not taken.
+        if (isa<scf::IfOp>(op->getParentOp()) && llvm::any_of(fill.getTile().getUsers(), is_wgmma))
+          emit.call("pin", fragments.at(fill.getTile()));
       })
       .Case([&](BlockOp block) {
         scope.map(block.getResults(), {emit.compute("block_index", {}, emit.getI32Type()),

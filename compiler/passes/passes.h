@@ -40,6 +40,7 @@ void schedule_copies(tile::KernelOp kernel);
 void rotate_loops(tile::KernelOp kernel);
 void sink_releases(tile::KernelOp kernel);
 void place_waits(tile::KernelOp kernel);
+void sink_scalars(tile::KernelOp kernel);
 void allocate_shared(tile::KernelOp kernel);
 void place_barriers(tile::KernelOp kernel);
 void take_turns(tile::KernelOp kernel);

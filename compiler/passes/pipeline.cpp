@@ -1,5 +1,6 @@
 // The list of passes, and the driver that runs it.
 #include "compiler/pipeline.h"
+#include "compiler/support/tuning.h"
 
 #include <mlir/IR/Verifier.h>
 
@@ -44,6 +45,7 @@ ArrayRef<Pass> tile_passes() {
       {"split-roles", "Give handed rings' fetches to producer warps", split_roles},
       {"schedule-copies", "Run cp.async ahead, and wait for it", schedule_copies},
       {"rotate-loops", "Overlap a trip's last gemm with the next trip", rotate_loops},
+      {"sink-scalars", "Compute an epilogue's indices after the gemms", sink_scalars},
       {"sink-releases", "Release slots where their gemms are waited for", sink_releases},
       {"place-waits", "Wait for each wgmma as late as possible", place_waits},
 
@@ -123,6 +125,7 @@ std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view m
   OwningOpRef<tile::KernelOp> kernel = parse_kernel(context, mlir);
   runtime::Program program{.arch = options.arch, .precise = options.precise, .signature = signature_of(*kernel)};
   bind(*kernel, options, program);
+  tuning_title = kernel->getTitle().str();
   std::vector<runtime::Note>& remarks = program.report.remarks;
   const ScopedDiagnosticHandler listener(&context, [&](Diagnostic& diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Remark) return failure();

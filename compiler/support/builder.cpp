@@ -46,6 +46,11 @@ bool divides_by_bits(Int a, Operand b) {
   return facts.low >= 0 || facts.multiple >= b.number;
 }
 
+// Dividing by a run-time value takes fewer instructions without signs.
+bool divides_unsigned(Int a, Operand b) {
+  return b.value && !getConstantIntValue(b.value) && facts_of(a).low >= 0 && facts_of(b.value).low >= 0;
+}
+
 constexpr auto no_wrap = arith::IntegerOverflowFlags::nsw;
 
 }  // namespace
@@ -79,10 +84,12 @@ Int operator&(Int a, Operand b) {
 }
 
 Int operator/(Int a, Operand b) {
+  if (divides_unsigned(a, b)) return apply<arith::DivUIOp>(a, b);
   return divides_by_bits(a, b) ? a >> static_cast<int>(llvm::Log2_64(b.number)) : settle(apply<arith::DivSIOp>(a, b));
 }
 
 Int operator%(Int a, Operand b) {
+  if (divides_unsigned(a, b)) return apply<arith::RemUIOp>(a, b);
   if (!b.value && facts_of(a).within(0, b.number)) return a;
   return divides_by_bits(a, b) ? a & (b.number - 1) : settle(apply<arith::RemSIOp>(a, b));
 }

@@ -28,7 +28,7 @@ void fold_clears(tile::KernelOp kernel) {
     const SmallVector<Operation*> users = users_of(mma.getC());
     if (!clear || llvm::any_of(users, interferes) || llvm::any_of(users, comes_first)) continue;
     mma.getAccumulateMutable().assign(builder(loop.getInductionVar()) > loop.getLowerBound());
-    builder.setInsertionPointAfter(loop);
+    builder.setInsertionPoint(loop);
     builder.branch(builder(loop.getUpperBound()) <= loop.getLowerBound(), [&] { builder.clone(*clear); });
     clear->erase();
   }

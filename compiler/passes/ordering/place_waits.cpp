@@ -27,6 +27,9 @@ bool merge(Running& into, const Running& other) {
 
 bool must_wait(Operation* op, tile::MmaOp mma) {
   if (op->hasTrait<OpTrait::IsTerminator>()) {
+    Operation* loop = op->getParentOp();
+    if (isa<LoopLikeOpInterface>(loop) && loop->isAncestor(mma))
+      return isa<scf::WhileOp>(loop) || !may_outlast_trip(mma, loop);
     return llvm::any_of(effects_of(mma), [&](Effect effect) { return effect.root.getParentBlock() == op->getBlock(); });
   }
   auto next = is_wgmma(op) ? cast<tile::MmaOp>(op) : nullptr;
@@ -38,6 +41,29 @@ bool must_wait(Operation* op, tile::MmaOp mma) {
            (chained && effect.root == mma.getC());
   });
   return conflict(effects, effects_of(mma));
+}
+
+// The wait must come before the path of no trips joins in: ptxas serialises every wgmma if that merges a running one's
+// accumulator with other values.
+void wait_on_exit(scf::ForOp loop, ValueRange freed) {
+  Builder builder(loop);
+  const Int runs = builder(loop.getLowerBound()) < loop.getUpperBound();
+  if (runs.is(1)) {
+    builder.setInsertionPointAfter(loop);
+    builder.make<tile::MmaWaitOp>(0, freed);
+    return;
+  }
+  const bool carries = loop.getNumResults() > 0;
+  auto guard =
+      builder.make<scf::IfOp>(loop.getResultTypes(), runs.value, /*addThenBlock=*/true, /*addElseBlock=*/carries);
+  loop.replaceAllUsesWith(guard.getResults());
+  loop->moveBefore(guard.thenBlock(), guard.thenBlock()->end());
+  builder.setInsertionPointAfter(loop);
+  builder.make<tile::MmaWaitOp>(0, freed);
+  builder.make<scf::YieldOp>(loop.getResults());
+  if (!carries) return;
+  builder.setInsertionPointToEnd(guard.elseBlock());
+  builder.make<scf::YieldOp>(loop.getInitArgs());
 }
 
 class Waits {
@@ -59,6 +85,7 @@ class Waits {
         running[&op] = 0;
       }
       if (descend) visit_regions(&op, running);
+      if (auto loop = dyn_cast<scf::ForOp>(op); loop && descend) drain(loop, running);
     }
   }
 
@@ -67,6 +94,7 @@ class Waits {
       Builder(op).make<tile::MmaWaitOp>(wait.pending, wait.freed.getArrayRef());
       if (isa<tile::MmaWaitOp>(op)) op->erase();
     }
+    for (auto& [loop, freed] : drains_) wait_on_exit(cast<scf::ForOp>(loop), freed.getArrayRef());
   }
 
  private:
@@ -81,6 +109,14 @@ class Waits {
     running.remove_if([&](const std::pair<Operation*, int>& entry) {
       if (entry.second < wait.pending) return false;
       for (const Effect& effect : effects_of(entry.first)) wait.freed.insert(effect.root);
+      return true;
+    });
+  }
+
+  void drain(scf::ForOp loop, Running& running) {
+    running.remove_if([&](const std::pair<Operation*, int>& entry) {
+      if (!loop->isAncestor(entry.first)) return false;
+      for (const Effect& effect : effects_of(entry.first)) drains_[loop].insert(effect.root);
       return true;
     });
   }
@@ -109,6 +145,7 @@ class Waits {
   }
 
   llvm::MapVector<Operation*, Wait> waits_;
+  llvm::MapVector<Operation*, llvm::SetVector<Value>> drains_;
 };
 
 }  // namespace

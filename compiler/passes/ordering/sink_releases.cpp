@@ -37,24 +37,17 @@ void defer_to_next_trip(tile::ReleaseOp release, tile::MmaOp mma, scf::ForOp loo
       break;
     }
   }
-  // A tile that lives for one trip is waited for at its end.
-  const bool is_local = llvm::any_of(
-      effects_of(mma), [&](const Effect& effect) { return loop->isAncestor(effect.root.getDefiningOp()); });
   const auto waits = llvm::count_if(collect<tile::WaitOp>(loop),
                                     [&](tile::WaitOp wait) { return wait.getRing() == release.getRing(); });
-  if (!first || is_local || waits != 1) return;
+  if (!first || !may_outlast_trip(mma, loop) || waits != 1) return;
 
   Builder builder(release);
-  auto wait_after = [&](Operation* op, int pending) {
-    builder.setInsertionPointAfter(op);
-    Operation* wait = op->getNextNode();
-    builder.setInsertionPointAfter(isa<tile::MmaWaitOp>(wait) ? wait
-                                                              : builder.make<tile::MmaWaitOp>(pending, ValueRange()));
-  };
-  wait_after(first, 1);
+  Operation* wait = first->getNextNode();
+  builder.setInsertionPoint(wait);
+  builder.setInsertionPointAfter(isa<tile::MmaWaitOp>(wait) ? wait : builder.make<tile::MmaWaitOp>(1, ValueRange()));
   builder.branch(builder(loop.getInductionVar()) > loop.getLowerBound(),
                  [&] { builder.clone(*release)->setAttr(settled_attribute, builder.getUnitAttr()); });
-  wait_after(loop, 0);
+  builder.setInsertionPointAfter(loop);
   builder.branch(builder(loop.getLowerBound()) < loop.getUpperBound(), [&] { builder.clone(*release); });
   release.erase();
 }

@@ -95,18 +95,20 @@ class Placement {
   void make_persistent() {
     const Influence first_axis(grid_.getIndices()[0], /*through_loads=*/false);
     choose_cluster();
-    Int paired = builder_.truth(false), lanes = builder_.number(1), whole = lanes;
+    // A pair's blocks differ in the last bit of their numbers.
+    Int paired = builder_.truth(false), pair_bit = builder_.number(0), whole = pair_bit;
     if (cluster_axis_ >= 0) {
       // An odd block is paired with an idle one only where that wastes little.
       constexpr int many = 12;
       whole = extents_[cluster_axis_];
       paired = builder_(named(is_multiple(whole, 2) | (whole > many), "paired"));
-      lanes = select(paired, 2, 1);
-      extents_[cluster_axis_] = positive((whole + lanes - 1) / lanes);
+      pair_bit = builder_(named(select(paired, 1, 0), "pair_bit"));
+      extents_[cluster_axis_] = positive((whole + pair_bit) >> pair_bit);
     }
     Int total = builder_.number(1);
     for (const Int extent : extents_) total = total * extent;
-    const Int worker = builder_(block_.getIndex()) / lanes, workers = positive(builder_(block_.getCount()) / lanes);
+    const Int worker = builder_(block_.getIndex()) >> pair_bit,
+              workers = positive(builder_(block_.getCount()) >> pair_bit);
 
     auto roles = builder_.make<tile::RolesOp>(1, cluster_axis_ >= 0 ? paired.value : Value());
     roles.getProducer().emplaceBlock();
@@ -125,7 +127,7 @@ class Placement {
     SmallVector<Int> indices = indices_of(work);
     Int is_real = builder_.truth(true);
     if (cluster_axis_ >= 0) {
-      const Int index = indices[cluster_axis_] * lanes + (builder_(block_.getIndex()) & (lanes - 1));
+      const Int index = indices[cluster_axis_] * (pair_bit + 1) + (builder_(block_.getIndex()) & pair_bit);
       is_real = builder_(named(index < whole, "is_real"));
       indices[cluster_axis_] = min(index, whole - 1);
     }
@@ -135,13 +137,15 @@ class Placement {
   }
 
  private:
-  // An empty grid is never launched.
-  Int positive(Int value) {
-    if (value.constant()) return max(value, 1);
+  Int at_least(Int value, int least) {
+    if (value.constant()) return max(value, least);
     const Value promised = builder_.promise(value.value, 1);
-    set_range(promised, 1, std::numeric_limits<int>::max());
+    set_range(promised, least, std::numeric_limits<int>::max());
     return builder_(promised);
   }
+
+  // An empty grid is never launched.
+  Int positive(Int value) { return at_least(value, 1); }
 
   Int open_loop(Int begin, Int end, Int step, StringRef name) {
     auto loop = builder_.make<scf::ForOp>(begin.value, end.value, step.value);
@@ -177,13 +181,13 @@ class Placement {
   SmallVector<Int> indices_of(Int work) {
     SmallVector<Int> indices;
     if (has_l2_order()) {
-      constexpr double resident = 128;
+      const double resident = tuning("ka", 128);
       const double best =
           std::sqrt(resident * static_cast<double>(axes_[1].common_bytes) / static_cast<double>(axes_[0].common_bytes));
       const int band =
           std::clamp(1 << std::lround(std::log2(std::max(best, 1.0)) + 0.01), 2, 64) / (cluster_axis_ == 1 ? 2 : 1);
       const Int plane = extents_[0] * extents_[1], in_plane = extents_.size() > 2 ? work % plane : work;
-      const Int first = in_plane / extents_[0] / band * band, inside = in_plane - first * extents_[0];
+      const Int first = in_plane / extents_[0] / band * band, inside = at_least(in_plane - first * extents_[0], 0);
       const Int height = positive(min(extents_[1] - first, band));
       indices = {inside / height, first + inside % height};
       if (extents_.size() > 2) indices.push_back(work / plane);

@@ -30,7 +30,8 @@ KILN_INLINE void sync_warp() { __syncwarp(); }
 KILN_INLINE void sync_block() { __syncthreads(); }
 
 // @provides sync_cluster
-KILN_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+// Publishes only what `fence_barrier_init` has fenced.
+KILN_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
 // @provides sync_threads
 KILN_INLINE void sync_threads(int id, int threads) {
