@@ -115,6 +115,14 @@ bool may_outlast_trip(Operation* mma, Operation* loop) {
   });
 }
 
+Operation* feeder_of(Operation* op) {
+  auto flush = dyn_cast_if_present<tile::FlushOp>(op);
+  Operation* loop = flush ? op->getPrevNode() : nullptr;
+  if (!loop || !isa<tile::ParallelOp>(loop) || !overwrites(loop, flush.getTile())) return nullptr;
+  auto is_other_write = [&](const Effect& effect) { return effect.writes && effect.root != flush.getTile(); };
+  return llvm::none_of(effects_of(loop), is_other_write) ? loop : nullptr;
+}
+
 Operation* statement_of(Operation* op) {
   Operation* loop = op->getParentOfType<tile::ParallelOp>();
   return loop ? loop : op;

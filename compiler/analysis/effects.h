@@ -41,6 +41,9 @@ llvm::SmallVector<mlir::Operation*> users_of(mlir::Value root);
 /// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its registers.
 bool may_outlast_trip(mlir::Operation* mma, mlir::Operation* loop);
 
+/// If `op` is a `tile.flush`, the parallel loop just before it that does nothing but compute its fragment.
+mlir::Operation* feeder_of(mlir::Operation* op);
+
 /// The statement that `op` is or is in: the enclosing `tile.parallel`, if there is one.
 mlir::Operation* statement_of(mlir::Operation* op);
 

@@ -87,6 +87,8 @@ struct Lowering {
 
   // parallel.cpp, reduce.cpp, mma.cpp, tma.cpp, roles.cpp
   void lower(tile::ParallelOp loop, Scope& scope);
+  /// At least the iterations of one piece. `pieces` are the digits of the loop's registers that count them.
+  void lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece);
   void lower(tile::WarpReduceOp reduce);
   void lower(tile::MmaOp mma, Scope& scope);
   void lower(tile::MmaWaitOp wait);

@@ -1,8 +1,10 @@
 // Lowers `tile.mma` to mma.sync or wgmma.
 #include <fmt/format.h>
 
+#include "compiler/analysis/effects.h"
 #include "compiler/analysis/operands.h"
 #include "compiler/lowering/memory.h"
+#include "compiler/support/tuning.h"
 #include "compiler/targets/instructions.h"
 
 namespace kiln::compiler {
@@ -159,6 +161,18 @@ void Lowering::lower(tile::MmaOp mma, Scope& scope) {
 }
 
 void Lowering::lower(tile::MmaWaitOp wait) {
+  // ptxas would move the wait ahead of the work that is meant to overlap the gemm.
+  llvm::SetVector<Value> computed;
+  for (Operation* op = wait->getPrevNode(); op && !holds<tile::MmaOp, tile::MmaWaitOp>(op); op = op->getPrevNode()) {
+    for (const Effect& effect : effects_of(op)) {
+      if (effect.writes && fragments.contains(effect.root) && !op->isAncestor(effect.root.getDefiningOp()))
+        computed.insert(effect.root);
+    }
+  }
+  if (tuning("kb", 1)) {
+    for (const Value tile : computed) emit.call("pin", fragments.at(tile));
+    if (!computed.empty()) emit.call("end_scheduling_region");
+  }
   emit.call(fmt::format("wgmma_wait<{}>", wait.getPending()));
   for (const Value tile : wait.getTiles()) {
     if (is_fragment(tile)) emit.call("pin", fragments.at(tile));

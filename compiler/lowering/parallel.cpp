@@ -319,7 +319,26 @@ class Group {
 
 }  // namespace
 
+void Lowering::lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece) {
+  const Grouping grouping(loop, target);
+  // The digits of a group's number, each with its weight there.
+  const layout::Digits digits = layout::factorize(grouping.across()), outer_digits = layout::factorize(pieces);
+  layout::Digits inner, outer = outer_digits;
+  for (layout::Digit& digit : outer) digit = {digit.extent};
+  int weight = 1;
+  for (const layout::Digit& digit : digits) {
+    const auto place = std::ranges::find(outer_digits, digit);
+    const layout::Digit weighted{digit.extent, 0, std::exchange(weight, weight * digit.extent)};
+    (place == outer_digits.end() ? inner.emplace_back() : outer[place - outer_digits.begin()]) = weighted;
+  }
+  emit.unrolled(layout::count(inner), 1, "r", [&](Int number) {
+    const Int group = position(layout::simplify(outer), piece, 0) + position(layout::simplify(inner), number, 0);
+    Group(*this, loop, grouping, scope, group).lower();
+  });
+}
+
 void Lowering::lower(tile::ParallelOp loop, Scope& scope) {
+  if (feeder_of(loop->getNextNode())) return;  // the flush does it piece by piece, which takes fewer registers
   const Grouping grouping(loop, target);
   const int groups = layout::count(grouping.across());
   // Registers can only be indexed by constants. Otherwise a few groups at a time keep enough loads in flight.

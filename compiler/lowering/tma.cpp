@@ -5,6 +5,7 @@
 // slide.
 #include <fmt/format.h>
 
+#include "compiler/analysis/effects.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/lowering/memory.h"
 
@@ -202,6 +203,8 @@ void Lowering::lower(tile::FlushOp flush, Scope& scope) {
     has_elements = has_elements & (emit(scope[bounds_of(flush.getTensor(), axis).extent]) > 0);
   const Type element = tile::scalar_type(emit.getContext(), dtype_of(flush.getTile()));
   emit.unrolled(layout::count(across.places), 1, "piece", [&](Int piece) {
+    if (Operation* feeder = feeder_of(flush)) lower_piece(cast<tile::ParallelOp>(feeder), scope, across.places, piece);
+    emit.setLoc(without_name(flush.getLoc()));
     const Int buffer = slot_of(flush.getStaging()) + (warp * buffers + piece % buffers) * transfer.layout.bytes();
     emit.when(elected(), [&] {
       emit.branch(

@@ -167,12 +167,16 @@ class Stager {
 
     const layout::Fragment& layout = *layout_of(window.loop);
     const Value result = builder.alloc(type, window.loop.getShape(), layout, name_of(transfer.tensor) + "_result");
-    const Value tensor = redirect(window, result);
     const Value staging = staging_for(type, {2 * layout.threads() / layout::warp_size, piece->first, piece->second});
     builder.setInsertionPointAfter(window.loop);
     builder.branch(
-        usable, [&] { builder.make<tile::FlushOp>(result, tensor, start, staging, window.axes); },
-        [&] { set_layout(store_window(builder, window, result, tensor, start), layout); });
+        usable,
+        [&] {
+          window.loop->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes);
+        },
+        [&] { builder.clone(*window.loop); });
+    redirect(window, result);
   }
 
   Value staging_for(DType type, ArrayRef<int64_t> shape) {

@@ -194,9 +194,9 @@ class Placement {
       return indices;
     }
     for (auto [axis, extent] : llvm::enumerate(extents_)) {
-      const bool is_last = axis + 1 == extents_.size();
+      const bool is_last = llvm::all_of(llvm::drop_begin(extents_, axis + 1), [](Int later) { return later.is(1); });
       indices.push_back(is_last ? work : work % extent);
-      if (!is_last) work = work / extent;
+      work = is_last ? builder_.number(0) : work / extent;
     }
     if (zigzag_) indices[0] = select(is_multiple(indices[0], 2), extents_[0] - 1 - indices[0] / 2, indices[0] / 2);
     return indices;
@@ -216,7 +216,9 @@ class Placement {
       if (effect.writes && is_tensor(effect.root)) writers.insert(statement_of(effect.op));
     }
     for (Operation* writer : writers) {
+      Operation* feeder = feeder_of(writer);
       auto guard = Builder(writer).make<scf::IfOp>(is_real, /*withElseRegion=*/false);
+      if (feeder) feeder->moveBefore(guard.thenYield());
       writer->moveBefore(guard.thenYield());
     }
   }
