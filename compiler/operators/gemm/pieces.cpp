@@ -17,7 +17,8 @@ void Tiling::multiply(const Tile& a, const Tile& b, const Tile& sums, GemmOption
 }
 
 void Tiling::for_each(const Tile& sums, const std::function<void(Value, Value, Value)>& body) const {
-  for (auto [i, j] : parallel(sums.extent(0), sums.extent(1))) body(sums(i, j), swapped ? j : i, swapped ? i : j);
+  for (const auto& [i, j] : parallel(sums.extent(0), sums.extent(1)))
+    body(sums(i, j), swapped ? j : i, swapped ? i : j);
 }
 
 std::pair<Value, Value> share_of_steps(Value steps, Value split, Value splits) {
@@ -32,7 +33,7 @@ void sum_parts(const Tile& sums, int threads, Value count, const std::function<V
   const int together = std::clamp(spare_registers / ceil_div(rows * columns, threads), 1, most);
   clear(sums);
   for (Value first : serial(0, count, together)) {
-    for (auto [i, j] : parallel(rows, columns)) {
+    for (const auto& [i, j] : parallel(rows, columns)) {
       Value sum = sums(i, j);
       for (int next = 0; next < together; ++next) sum = sum + part(first + next, i, j);
       sums(i, j) = sum;
