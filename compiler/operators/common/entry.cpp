@@ -38,7 +38,8 @@ Operand stand_in(const OperandSpec& spec, int number, Memory memory) {
   const int unit = unit_axis_of(spec), bits = bit_width(spec.type), bytes = std::max(spec.alignment, bits / 8);
   const std::int64_t step = bytes * 8 / bits;
   Sizes strides = spec.sample;
-  std::int64_t stride = unit >= 0 ? (spec.sample[unit] + step - 1) / step * step : 2 * step;
+  // Rows are padded, so that no other axis has stride 1 where they hold one element.
+  std::int64_t stride = ((unit >= 0 ? spec.sample[unit] / step : 0) + 2) * step;
   for (int axis = strides.size() - 1; axis >= 0; --axis) {
     strides[axis] = axis == unit ? 1 : std::exchange(stride, stride * spec.sample[axis]);
   }
