@@ -41,17 +41,27 @@ Tensor matrix_at(Value address, DType type, Value rows, Value columns, Value pit
                     : tensor_at(start, type, {rows, columns}, {step, 1});
 }
 
+// Neighbouring threads take neighbouring elements of a row, which keeps accesses together whatever their alignment.
+Loop<2> element_by_element(int rows, int columns, int threads) {
+  constexpr int lanes = 32;
+  const int warps = threads / lanes;
+  return parallel(rows, columns)
+      .with_layout({.reg = {{ceil_div(columns, lanes), 1, lanes}, {ceil_div(rows, warps), 0, warps}},
+                    .lane = {{lanes, 1, 1}},
+                    .warp = {{warps, 0, 1}}});
+}
+
 }  // namespace
 
 Kernel nested_kernel(const Params& p) {
   constexpr int band = 8;
   const DType type = p.get("type", f16);
   const int bm = p.get("block_m", 128), bn = p.get("block_n", 128), bk = p.get("block_k", 64);
-  const int store_n = p.get("store_n", bn), bytes = bit_width(type) / 8;
+  const int threads = p.get("threads", 256), store_n = p.get("store_n", bn), bytes = bit_width(type) / 8;
   if (store_n < 1 || bn % store_n != 0) throw Error({}, "store_n of nested_bmm must divide its block_n");
 
   return kernel("nested_bmm", [&] {
-    const auto found = find_record<ProductRecord>(p.get("capacity", 64), p.get("threads", 256));
+    const auto found = find_record<ProductRecord>(p.get("capacity", 64), threads);
     const ProductRecord<Value>& member = found.first;
     Value M = cast(i32, member.m), N = cast(i32, member.n), K = cast(i32, member.k);
     Tensor A = matrix_at(member.a, type, M, K, member.a_pitch, p.get("a_transposed", false), bytes == 2);
@@ -68,40 +78,38 @@ Kernel nested_kernel(const Params& p) {
       gemm(a, b, sums);
     }
 
-    // Rows that allow it are stored 16 bytes at a time. Otherwise neighbouring threads store neighbouring elements.
     Value aligned =
         member.out_column_stride == 1 && ((member.out | member.out_row_stride * bytes) & (vector_bytes - 1)) == 0;
-    auto store = [&](const Tile& tile, int first) {
-      if_(
-          aligned,
-          [&] {
-            copy(tile, matrix_at(member.out, type, M, N, member.out_row_stride, false, true).at(row, column + first));
-          },
-          [&] {
-            copy(tile, tensor_at(member.out, type, {M, N}, {member.out_row_stride, member.out_column_stride})
-                           .at(row, column + first));
-          });
-    };
-    if (bytes > 2) return store(sums, 0);
+    auto aligned_out = [&] { return matrix_at(member.out, type, M, N, member.out_row_stride, false, true); };
+    Tensor out = tensor_at(member.out, type, {M, N}, {member.out_row_stride, member.out_column_stride});
+    if (bytes > 2) {
+      return if_(aligned, [&] { copy(sums, aligned_out().at(row, column)); }, [&] { copy(sums, out.at(row, column)); });
+    }
+    // A thread's own sums would make short stores, so they pass through shared memory.
     Tile staged = alloc_shared(type, {bm, store_n});
     for (int first = 0; first < bn; first += store_n) {
       copy(sums.slice(all, span(first, store_n)), staged);
-      store(staged, first);
+      if_(
+          aligned, [&] { copy(staged, aligned_out().at(row, column + first)); },
+          [&] {
+            for (auto [i, j] : element_by_element(bm, store_n, threads))
+              out(row + i, column + first + j) = staged(i, j);
+          });
     }
   });
 }
 
 Kernel repack_kernel(const Params& p) {
   const DType type = p.get("type", f16);
-  const int rows = p.get("rows", 32), columns = p.get("columns", 128);
+  const int rows = p.get("rows", 32), columns = p.get("columns", 128), threads = 256;
 
   return kernel("repack", [&] {
-    const auto [job, tile] = find_record<RepackRecord>(p.get("capacity", 64), 256);
+    const auto [job, tile] = find_record<RepackRecord>(p.get("capacity", 64), threads);
     Value M = cast(i32, job.rows), N = cast(i32, job.columns), across = ceil_div(N, columns);
-    Value row = tile / across * rows, column = tile % across * columns;
-    // The loads take one element for each thread, and the stores 16 bytes.
+    Value row = max(tile / across, 0) * rows, column = max(tile % across, 0) * columns;
+    Tensor from = tensor_at(job.from, type, {M, N}, {job.row_stride, job.column_stride});
     Tile held = alloc_shared(type, {rows, columns});
-    copy(tensor_at(job.from, type, {M, N}, {job.row_stride, job.column_stride}).at(row, column), held);
+    for (auto [i, j] : element_by_element(rows, columns, threads)) held(i, j) = from(row + i, column + j);
     copy(held, matrix_at(job.to, type, M, cast(i32, job.pitch), job.pitch, false, true).at(row, column));
   });
 }

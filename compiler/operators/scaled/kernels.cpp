@@ -137,6 +137,22 @@ void scale_each_block(const Block& block) {
   block.finish(sums);
 }
 
+// A loop over {lines, depth} in which four lanes share a line, each with runs of neighbours, and a warp has `height`
+// lines. Warps that find no lines of their own divide the runs.
+Loop<2> by_runs(int lines, int depth, int run, int height, int threads) {
+  const int warps = threads / 32, down = std::clamp(lines / height, 1, warps), along = warps / down;
+  if (run == 2 || lines % (down * height) != 0 || warps % down != 0 || run % (2 * along) != 0)
+    return parallel(lines, depth);
+  const int own = run / along;
+  return parallel(lines, depth)
+      .with_layout({.reg = {{own, 1, 1},
+                            {height / 8, 0, 8},
+                            {depth / (4 * run), 1, 4 * run},
+                            {lines / (down * height), 0, down * height}},
+                    .lane = {{4, 1, run}, {8, 0, 1}},
+                    .warp = {{down, 0, height}, {along, 1, own}}});
+}
+
 // A tile of one side, on its way through shared memory.
 struct Fetched {
   Fetched(const Side& side, Value line, Value first_depth, int lines, int depth)
@@ -146,21 +162,21 @@ struct Fetched {
 
   // Fills `wide`, which is {lines, depth}. Four lanes share a line of a tensor core's operand, and take turns at its
   // pairs of elements. The order within K is free, so each lane is instead given `run` neighbours: one wide load.
-  void expand(const Tile& wide, int run) const {
+  void expand(const Tile& wide, int run, int height, int threads) const {
     const int lines = wide.extent(0), depth = wide.extent(1);
     auto place = [&](Value k) {
       Value lane = k / run % 4, pair = k % run / 2;
       return k / (4 * run) * (4 * run) + pair * 8 + lane * 2 + k % 2;
     };
     if (!side.scaled()) {
-      for (auto [i, k] : parallel(lines, depth)) wide(i, place(k)) = values(side.order(i, k));
+      for (auto [i, k] : by_runs(lines, depth, run, height, threads)) wide(i, place(k)) = values(side.order(i, k));
       return;
     }
     Tile factors = fragment(wide.dtype(), {lines, depth / side.span()});
     for (auto [i, number] : parallel(lines, depth / side.span())) {
       factors(i, number) = side.fetched_scale(scales, line, first_depth, i, number, wide.dtype());
     }
-    for (auto [i, k] : parallel(lines, depth)) {
+    for (auto [i, k] : by_runs(lines, depth, run, height, threads)) {
       Value element = cast(wide.dtype(), values(side.order(i, k)));
       wide(i, place(k)) = element * factors(i, k / side.span());
     }
@@ -199,8 +215,8 @@ Kernel scaled_operands_kernel(const Params& p) {
       const Fetched &left = tiling.swapped ? b : a, &right = tiling.swapped ? a : b;
       Tile in_registers = fragment(left.side.scaled() ? wide : left.side.dtype(), {sums.extent(0), tiling.k});
       Tile in_shared = alloc_shared(right.side.scaled() ? wide : right.side.dtype(), {sums.extent(1), tiling.k});
-      right.expand(in_shared, run);
-      left.expand(in_registers, run);
+      right.expand(in_shared, run, 8, tiling.threads);
+      left.expand(in_registers, run, 16, tiling.threads);
       gemm(in_registers, in_shared, sums, {.transpose_b = true});
     }
     block.finish(sums);

@@ -32,6 +32,8 @@ KILN_INLINE void write_nibble(char* at, int high, u32 bits) {
 
 // @provides load_global
 template <class T> KILN_INLINE T load_global(const T* base, i64 offset, bool inside = true) {
+  // NVRTC 13.0 may never finish if a struct is loaded under a condition through `pointer_at`.
+  if constexpr (__is_class(T) && bits_of<T> > 4) return {load_global((const decltype(T::bits)*)base, offset, inside)};
   if (!inside) return T{};
   const char* at = global_bytes<MemoryUse::read, 1>(base, offset);
   if constexpr (bits_of<T> == 4) return {u8(*(const u8*)at >> 4 * (offset & 1) & 15)};
