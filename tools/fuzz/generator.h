@@ -85,6 +85,7 @@ class Generator {
   std::vector<Global> inputs_, scratches_;
   Terms place_;  // the block's x and y, and its number
   int columns_ = 1, rows_ = 1, threads_ = 128, statements_left_ = 12;
+  bool tuned_ = false;  // the product has the threads, shapes and alignment that Hopper's schedules need
 };
 
 }  // namespace kiln::fuzz

@@ -30,7 +30,7 @@ Shape Generator::tile_shape() {
 
 Global Generator::declare(Argument::Kind kind, DType type, const Shape& extents, Argument::Content content) {
   const bool has_dims = choices_.chance(60);
-  const auto layout = static_cast<Argument::Layout>(choices_.chance(30) ? choices_.between(1, 4) : 0);
+  const auto layout = static_cast<Argument::Layout>(choices_.chance(tuned_ ? 10 : 30) ? choices_.between(1, 4) : 0);
   return script_.tensor({{}, kind, type, extents, has_dims, content, layout});
 }
 

@@ -31,12 +31,13 @@ std::vector<T> oriented(bool transposed, const T& first, const T& second) {
 
 Generator::Product Generator::plan_product(int m, int n) {
   Product plan{m, n};
-  plan.a = choices_.chance(50) ? choices_.pick({e4m3, i8, f32, u8, e5m2, i4, f64, u4, e2m1, i16})
-                               : choices_.pick({f16, bf16});
+  plan.a = choices_.chance(tuned_ ? 20 : 50) ? choices_.pick({e4m3, i8, f32, u8, e5m2, i4, f64, u4, e2m1, i16})
+                                             : choices_.pick({f16, bf16});
   plan.b = choices_.chance(10) ? choices_.pick({f16, bf16, e4m3, e5m2, i8, u8, f32}) : plan.a;
   plan.sums = plan.a == f64 ? f64 : is_integer(plan.a) && is_integer(plan.b) && !choices_.chance(10) ? i32 : f32;
   const int widest = std::max({bit_width(plan.a), bit_width(plan.b), 8});
-  plan.k = choices_.chance(15) ? choices_.between(1, 50) : choices_.pick({32, 64, 128, 128, 96}) * 8 / widest;
+  plan.k =
+      !tuned_ && choices_.chance(15) ? choices_.between(1, 50) : choices_.pick({32, 64, 128, 128, 96}) * 8 / widest;
   const std::initializer_list<DType> sparse_types{f16, bf16, f32, i8, u8, e4m3, e5m2};
   if (std::ranges::count(sparse_types, plan.a) != 0 && choices_.chance(20)) {
     plan.meta = choices_.pick({i16, i32, i8});
@@ -125,7 +126,9 @@ void Generator::tiled_product(const Global& out, int m, int n) {
 void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& size, const Term& row,
                              const Term& column) {
   enum class Twist : std::uint8_t { none, views, table, gather, expanded, feedback, chained, kept };
-  const Twist twist = choices_.chance(65) ? static_cast<Twist>(choices_.between(1, 7)) : Twist::none;
+  const Twist twist = tuned_ && choices_.chance(60) ? choices_.pick({Twist::chained, Twist::chained, Twist::views})
+                      : choices_.chance(65)         ? static_cast<Twist>(choices_.between(1, 7))
+                                                    : Twist::none;
   const GemmOptions& options = plan.options;
   const bool ta = options.transpose_a, tb = options.transpose_b, sparse = plan.is_sparse();
   const int unit = sparse ? plan.per_word() : 1, halves = sparse ? 2 : 1, kept = plan.k / halves;
@@ -167,7 +170,7 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
   }
 
   auto chain = [&](const Term& step) {
-    const DType type = choices_.pick({f16, bf16, e4m3});
+    const DType type = tuned_ ? f16 : choices_.pick({f16, bf16, e4m3});
     const int width = plan.n;
     const Buffer score = script_.tile(false, plan.sums, c.shape), peak = script_.tile(false, plan.sums, {plan.m});
     const Buffer weight = new_tile(type, c.shape, 15), v = new_tile(type, {width, width}, 97);
@@ -228,7 +231,8 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
     if (!sparse && visible_.tiles.size() == before + 1) visible_.tiles.pop_back();
   };
   const Term count = choices_.chance(70) ? apply("ceil_div", script_.run_time(depth), plan.k) : Term(trips);
-  script_.pipelined(count, choices_.pick({2, 3, 4, 0, 5}), [&](const Term& index) { scope([&] { trip(index); }); });
+  script_.pipelined(count, tuned_ ? choices_.between(2, 4) : choices_.pick({2, 3, 4, 0, 5}),
+                    [&](const Term& index) { scope([&] { trip(index); }); });
 }
 
 void Generator::epilogue(const Buffer& c, const Global& out, const Terms& start) {

@@ -33,9 +33,12 @@ Program generate(Choices& choices, int sm_count) {
 }
 
 void Generator::program() {
-  const bool has_product = choices_.chance(50);
-  threads_ = has_product ? choices_.pick({128, 128, 128, 256, 256, 64, 96, 384})
-                         : choices_.pick({32, 64, 128, 128, 96, 160, 256, 512});
+  const bool has_product = choices_.chance(60);
+  tuned_ = has_product && choices_.chance(45);
+  if (tuned_) statements_left_ = choices_.pick({0, 0, 1, 3});
+  threads_ = tuned_        ? choices_.pick({128, 256, 256, 384})
+             : has_product ? choices_.pick({128, 128, 128, 256, 256, 64, 96, 384})
+                           : choices_.pick({32, 64, 128, 128, 96, 160, 256, 512});
   columns_ = choices_.pick({1, 2, 2, 3, 4});
   rows_ = choices_.pick({1, 1, 2, 3});
   auto start = [&](const Term& x, const Term& y) {
@@ -60,10 +63,11 @@ void Generator::program() {
       statements(85);
     });
   }
-  const bool odd = choices_.chance(20);
-  const int m = odd ? choices_.between(1, 80) : choices_.pick({64, 64, 128, 128, 16, 32, 192});
-  const int n = odd ? choices_.between(1, 80)
-                    : std::min(choices_.pick({16, 32, 64, 64, 128, 8, 24, 80, 256}), 160 * threads_ / m / 8 * 8);
+  const bool odd = !tuned_ && choices_.chance(20);
+  const int m = tuned_ ? threads_ / 2 : odd ? choices_.between(1, 80) : choices_.pick({64, 64, 128, 128, 16, 32, 192});
+  const int n = tuned_ ? choices_.pick({32, 64, 64, 80, 128})
+                : odd  ? choices_.between(1, 80)
+                       : std::min(choices_.pick({16, 32, 64, 64, 128, 8, 24, 80, 256}), 160 * threads_ / m / 8 * 8);
   const int height = rows_ * m - (choices_.chance(50) ? choices_.below(m) : 0);
   const int width = columns_ * n - (choices_.chance(50) ? choices_.below(n) : 0);
   const DType type = choices_.pick({f32, f32, f16, bf16, i32, e4m3, i8});
