@@ -17,18 +17,19 @@ body { margin: 0 auto; padding: 16px 24px 48px; max-width: 1700px; color: var(--
   font: 14px/1.45 system-ui, sans-serif; }
 h1 { margin: 0; font-size: 22px; } h2 { margin: 28px 0 8px; font-size: 17px; } h3 { margin: 14px 0 4px; font-size: 14px; }
 small, figcaption, dt, .quiet { color: var(--dim); font-weight: normal; }
-a { color: var(--link); }
+a { color: var(--link); } h3 a { font-size: 12px; font-weight: normal; }
 nav a { margin-right: 14px; }
 dl { display: flex; flex-wrap: wrap; gap: 6px 32px; margin: 10px 0; } dd { margin: 0; }
 td { padding: 1px 16px 1px 0; vertical-align: top; } td:first-child { white-space: nowrap; }
-.panes { display: grid; grid-template-columns: 2fr 3fr; gap: 12px; }
+.panes { display: grid; grid-template-columns: 1fr 1fr; gap: 12px; }
 @media (max-width: 900px) { .panes { grid-template-columns: 1fr; } }
 .pane { position: relative; height: 72vh; overflow: auto; background: var(--panel); border: 1px solid var(--rule);
   font: 12px/1.5 ui-monospace, monospace; }
 .pane h3 { position: sticky; top: 0; left: 0; margin: 0; padding: 4px 10px; background: var(--rule); font-size: 12px; }
-.pane div { width: max-content; min-width: 100%; padding-right: 10px; white-space: pre; color: var(--dim); }
+.pane div { padding: 0 10px 0 12em; text-indent: -12em; white-space: pre-wrap; overflow-wrap: anywhere;
+  color: var(--dim); }
 .pane div::before { content: attr(data-number); display: inline-block; width: 4em; margin-right: 1em;
-  padding-right: .6em; border-right: 3px solid transparent; text-align: right; color: var(--dim); }
+  padding-right: .6em; border-right: 3px solid transparent; text-align: right; text-indent: 0; color: var(--dim); }
 .pane div[data-place] { color: var(--ink); cursor: pointer; }
 .pane div[data-place]::before { border-color: var(--link); }
 .near { background: var(--near); } .chosen { background: var(--chosen); }
@@ -57,9 +58,9 @@ function mark(place, style) {
   for (const line of linesOf(document, place)) line.classList.add(style);
 }
 
-function reveal(line) {
+function reveal(line, above = 1 / 3) {
   const pane = line?.closest(".pane");
-  if (pane) pane.scrollTop = line.offsetTop - pane.clientHeight / 3;
+  if (pane) pane.scrollTop = line.offsetTop - pane.clientHeight * above;
 }
 
 // Choosing a line again moves on to the next stretch of CUDA that came from it.
@@ -83,7 +84,7 @@ document.addEventListener("click", event => {
   choose(place, event.target.closest(".pane"));
 });
 
-for (const pane of document.querySelectorAll(".pane")) reveal(pane.querySelector("[data-place]"));
+for (const pane of document.querySelectorAll(".pane")) reveal(pane.querySelector("[data-place]"), 0.06);
 const linked = document.getElementById(location.hash.slice(1))?.dataset.place;
 if (linked) choose(linked);
 )js";
