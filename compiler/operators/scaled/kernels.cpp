@@ -122,10 +122,11 @@ void scale_each_block(const Block& block) {
     Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
     Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
     const std::optional<Tile> sa = fetch_line_scales(block.a, block.row, depth / block_depth, tiling.m);
+    Tile product = piece.accumulator(f32);
     for (int first = 0; first < tiling.n; first += piece.n) {
       Value sb = next_scales[first / piece.n];
       next_scales[first / piece.n] = scale_of_b(step + 1, first);
-      Tile factors = fragment(f32, {tiling.m}), product = piece.accumulator(f32);
+      Tile factors = fragment(f32, {tiling.m});
       for (Value i : parallel(tiling.m)) factors(i) = sa ? (*sa)(i)*sb : sb;
       clear(product);
       piece.multiply(a, piece.n == tiling.n ? b : b.slice(all, span(first, piece.n)), product, {.fast_accum = true});
@@ -156,34 +157,43 @@ Loop<2> by_runs(int lines, int depth, int run, int height, int threads) {
 // A tile of one side, on its way through shared memory.
 struct Fetched {
   Fetched(const Side& side, Value line, Value first_depth, int lines, int depth)
-      : side(side), line(line), first_depth(first_depth), values(fetch_values(side, line, first_depth, lines, depth)) {
+      : side(side),
+        line(line),
+        first_depth(first_depth),
+        lines(lines),
+        depth(depth),
+        values(fetch_values(side, line, first_depth, lines, depth)) {
     if (side.scaled()) scales = side.fetch_scales(line, first_depth, lines, depth);
   }
 
-  // Fills `wide`, which is {lines, depth}. Four lanes share a line of a tensor core's operand, and take turns at its
-  // pairs of elements. The order within K is free, so each lane is instead given `run` neighbours: one wide load.
-  void expand(const Tile& wide, int run, int height, int threads) const {
-    const int lines = wide.extent(0), depth = wide.extent(1);
+  // The elements times their scales, as {lines, depth}. Four lanes share a line of a tensor core's operand, and take
+  // turns at its pairs of elements. The order within K is free, so each lane is instead given `run` neighbours, which
+  // it loads and converts together.
+  Tile expanded(DType type, int run, int height, int threads) const {
     auto place = [&](Value k) {
       Value lane = k / run % 4, pair = k % run / 2;
       return k / (4 * run) * (4 * run) + pair * 8 + lane * 2 + k % 2;
     };
+    const Loop<2> elements = by_runs(lines, depth, run, height, threads);
+    Tile wide = fragment(side.scaled() ? type : side.dtype(), {lines, depth});
     if (!side.scaled()) {
-      for (auto [i, k] : by_runs(lines, depth, run, height, threads)) wide(i, place(k)) = values(side.order(i, k));
-      return;
+      for (auto [i, k] : elements) wide(i, place(k)) = values(side.order(i, k));
+      return wide;
     }
-    Tile factors = fragment(wide.dtype(), {lines, depth / side.span()});
+    Tile factors = fragment(type, {lines, depth / side.span()});
     for (auto [i, number] : parallel(lines, depth / side.span())) {
-      factors(i, number) = side.fetched_scale(scales, line, first_depth, i, number, wide.dtype());
+      factors(i, number) = side.fetched_scale(scales, line, first_depth, i, number, type);
     }
-    for (auto [i, k] : by_runs(lines, depth, run, height, threads)) {
-      Value element = cast(wide.dtype(), values(side.order(i, k)));
+    for (auto [i, k] : elements) {
+      Value element = cast(type, values(side.order(i, k)));
       wide(i, place(k)) = element * factors(i, k / side.span());
     }
+    return wide;
   }
 
   const Side& side;
   Value line, first_depth;
+  int lines, depth;
   Tile values, scales;
 };
 
@@ -213,10 +223,10 @@ Kernel scaled_operands_kernel(const Params& p) {
       const Fetched a(block.a, block.row, depth, tiling.m, tiling.k),
           b(block.b, block.column, depth, tiling.n, tiling.k);
       const Fetched &left = tiling.swapped ? b : a, &right = tiling.swapped ? a : b;
-      Tile in_registers = fragment(left.side.scaled() ? wide : left.side.dtype(), {sums.extent(0), tiling.k});
-      Tile in_shared = alloc_shared(right.side.scaled() ? wide : right.side.dtype(), {sums.extent(1), tiling.k});
-      right.expand(in_shared, run, 8, tiling.threads);
-      left.expand(in_registers, run, 16, tiling.threads);
+      Tile passing = right.expanded(wide, run, 8, tiling.threads),
+           in_shared = alloc_shared(passing.dtype(), passing.shape());
+      copy(passing, in_shared);
+      Tile in_registers = left.expanded(wide, run, 16, tiling.threads);
       gemm(in_registers, in_shared, sums, {.transpose_b = true});
     }
     block.finish(sums);
@@ -225,19 +235,24 @@ Kernel scaled_operands_kernel(const Params& p) {
 
 Kernel expand_kernel(const Params& p) {
   const bool batched = p.get("batched", false);
-  const int lines = p.get("lines", 16), depth = p.get("depth", 512), threads = 256;
+  const int lines = p.get("lines", 16), depth = p.get("depth", 512), warps = 8;
   return kernel("expand", [&] {
     Value L = batched ? dim("L") : cast(i32, 1), R = dim("R"), K = dim("K");
     Side side(p, p.get("is_b", false), L, R, K);
     side.declare_values();
     side.declare_scales();
     Tensor whole = output("wide", p.get("wide", bf16), side.extents());
-    auto [x, y, batch] = grid({ceil_div(K, depth), ceil_div(R, lines), L}, threads);
+    auto [x, y, batch] = grid({ceil_div(K, depth), ceil_div(R, lines), L}, 32 * warps);
     side.enter(batch);
     Tensor wide = batched ? whole.slice(batch, all, all) : whole;
 
-    // All loads are under way before the first store.
-    Tile held = fragment(wide.dtype(), {lines, depth});
+    // All loads are under way before the first store, and a warp's stores leave no gaps.
+    const FragmentLayout layout = {
+        .reg = {{8, 1, 1}, {ceil_div(depth, 256), 1, 256}, {ceil_div(lines, warps), 0, warps}},
+        .lane = {{32, 1, 8}},
+        .warp = {{warps, 0, 1}}};
+    Tile held = fragment(wide.dtype(), {lines, depth},
+                         {.layout = p.get("along_k", true) ? std::optional(layout) : std::nullopt});
     for (auto [i, k] : parallel(lines, depth)) {
       Value line = y * lines + i, at = x * depth + k;
       Value element = cast(wide.dtype(), side.values()(side.order(line, at)));

@@ -30,7 +30,8 @@ TensorView expanded(Launcher& launcher, const ScaledProblem& problem, const Sett
   const Settings side = {{"is_b", is_b},
                          {is_b ? "b" : "a", values.dtype()},
                          {is_b ? "b_scale" : "a_scale", scales->dtype()},
-                         {"wide", wide.dtype()}};
+                         {"wide", wide.dtype()},
+                         {"along_k", is_b ? problem.b_along_k : problem.a_along_k}};
   launcher.launch(expand_kernel, format_of(problem) + side + tile, {values, *scales, wide});
   return wide;
 }
