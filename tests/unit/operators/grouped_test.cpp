@@ -120,19 +120,22 @@ TEST_P(Grouped, TeamsShareAnOddRowOfTiles) {
   check_split({2, 3, f16, f16, f16}, {200, 200, 201, 300}, teams);
 }
 
-KILN_ON_EACH_DEVICE(Grouped);
+TEST_P(Grouped, TheLargestTiles) {
+  const auto tile = [](int m, int n) {
+    return Params{{"block_m", m}, {"block_n", n}, {"block_k", 128}, {"threads", 256}, {"team", 2}};
+  };
+  check({2, 3, e4m3, e4m3, bf16, false}, 300, 304, 272, {144, 290}, tile(128, 256));
+  check({3, 2, e4m3, e4m3, bf16, true}, 300, 304, 272, {144, 290}, tile(256, 128));
+}
 
-// What depends on the host's choices or the program's meaning alone, and not on the target.
-class GroupedSizes : public Grouped {};
-
-TEST_P(GroupedSizes, MoreGroupsThanRows) {
+TEST_P(Grouped, MoreGroupsThanRows) {
   Numbers ends(1100);
   for (std::size_t g = 0; g < ends.size(); ++g) ends[g] = static_cast<int>(g) / 25;
   check({2, 3, e4m3, e4m3, f32}, 44, 5, 16, ends);
   check({3, 2, f16, f16, f32}, 5, 44, 16, ends);
 }
 
-TEST_P(GroupedSizes, AnySizeMayBeZero) {
+TEST_P(Grouped, AnySizeMayBeZero) {
   for (const auto& [a_rank, b_rank] : all_ranks) {
     const Form form = {a_rank, b_rank, e4m3, e4m3, f32};
     check(form, 0, 8, 16, {4, 8});
@@ -142,14 +145,13 @@ TEST_P(GroupedSizes, AnySizeMayBeZero) {
   }
 }
 
-TEST_P(GroupedSizes, EveryFormInTeams) {
+TEST_P(Grouped, EveryFormInTeams) {
   const Params teams = {{"block_m", 64}, {"block_n", 16}, {"threads", 128}, {"team", 2}, {"band", 3}};
   check({3, 2, f16, f16, f32}, 300, 100, 20, {33, 99}, teams);
   check({2, 2, f16, f16, f32}, 300, 40, 20, {3, 19}, teams);
 }
 
-INSTANTIATE_TEST_SUITE_P(, GroupedSizes, ::testing::Values("reference", "Gpu"),
-                         [](const auto& place) { return place.param; });
+KILN_ON_EACH_DEVICE(Grouped);
 
 TEST(GroupedChoices, AThousandSizesNeedAHandfulOfKernels) {
   const Device device = Device::emulator({.sm_count = 132});

@@ -61,12 +61,7 @@ TEST_P(Nested, SinglesOfAnySizeAndLayout) { check(f32, mixed); }
 TEST_P(Nested, Doubles) { check(f64, {{70, 67, 21, 8}, {8, 8, 40}}); }
 TEST_P(Nested, TransposedOperands) { check(bf16, {{70, 33, 50, 16, 0, 0}, {8, 90, 7, 16, 0, 0}}); }
 
-KILN_ON_EACH_DEVICE(Nested);
-
-// What depends on the host's work alone, and not on the target.
-class NestedLists : public Nested {};
-
-TEST_P(NestedLists, MoreMembersThanOneLaunchHolds) {
+TEST_P(Nested, MoreMembersThanOneLaunchHolds) {
   for (int i = 0; i < 330; ++i) add(f16, {{1 + i % 9, 8 + i % 5, 1 + i % 7, 2}});
   const Params small = {{"block_m", 16}, {"block_n", 16},    {"block_k", 16},       {"store_n", 16},
                         {"threads", 32}, {"repack_rows", 8}, {"repack_columns", 32}};
@@ -74,7 +69,7 @@ TEST_P(NestedLists, MoreMembersThanOneLaunchHolds) {
   expect_products();
 }
 
-TEST_P(NestedLists, AnyOperandMayBeDense) {
+TEST_P(Nested, AnyOperandMayBeDense) {
   add(f16, {{3, 40, 24}, {70, 40, 24}});
   const TensorView weights = holding(f16, {2, 24, 40}, numbers({2, 24, 40}, 2));
   ops::nested_bmm(a, weights, out, {here()});
@@ -88,7 +83,7 @@ TEST_P(NestedLists, AnyOperandMayBeDense) {
   expect_products();
 }
 
-TEST_P(NestedLists, MembersMayShareInputsAndInterleaveOutputs) {
+TEST_P(Nested, MembersMayShareInputsAndInterleaveOutputs) {
   add(f32, {{6, 4, 5}, {6, 4, 5}});
   const TensorView both = blank(f32, {6, 8});
   a[1] = a[0];
@@ -97,7 +92,7 @@ TEST_P(NestedLists, MembersMayShareInputsAndInterleaveOutputs) {
   expect_products();
 }
 
-TEST_P(NestedLists, OnlyMisalignedOperandsAreRepacked) {
+TEST_P(Nested, OnlyMisalignedOperandsAreRepacked) {
   const auto plan_of = [&] {
     ops::Plan plan;
     ops::nested_bmm(a, b, out, {{.device = device(), .action = ops::Action::inspect, .plan = &plan}});
@@ -117,8 +112,7 @@ TEST_P(NestedLists, OnlyMisalignedOperandsAreRepacked) {
   EXPECT_NE(scratch.values(), Numbers(256));
 }
 
-INSTANTIATE_TEST_SUITE_P(, NestedLists, ::testing::Values("reference", "Gpu"),
-                         [](const auto& place) { return place.param; });
+KILN_ON_EACH_DEVICE(Nested);
 
 TEST(NestedMistakes, NameTheMemberAndWriteNothing) {
   const Device host = Device::reference();

@@ -96,12 +96,7 @@ TEST_P(Scaled, MicroscalesThroughTheWorkspace) {
   check({.mode = nv16, .a = f16, .b = e2m1, .m = 20, .n = 72, .k = 88, .out = f16, .params = expand});
 }
 
-KILN_ON_EACH_DEVICE(Scaled);
-
-// What depends on the host's choices or the program's meaning alone, and not on the target.
-class ScaledFormats : public Scaled {};
-
-TEST_P(ScaledFormats, EveryPairOfTypes) {
+TEST_P(Scaled, EveryPairOfTypes) {
   for (const DType a : {e4m3, e5m2, e2m1, f16, bf16}) {
     for (const DType b : {e4m3, e5m2, e2m1})
       check({.mode = mx32, .a = a, .b = b, .m = 3, .n = 9, .k = 70, .swizzled = a == b});
@@ -111,24 +106,24 @@ TEST_P(ScaledFormats, EveryPairOfTypes) {
   check({.mode = row, .a = i8, .b = e4m3, .m = 3, .n = 9, .k = 70});
 }
 
-TEST_P(ScaledFormats, EitherSideMayBePlain) {
+TEST_P(Scaled, EitherSideMayBePlain) {
   for (const auto& [mode, type] : {std::pair(row, i8), {block128, e4m3}, {mx32, e4m3}, {nv16, e2m1}}) {
     check({.mode = mode, .a = f16, .b = type, .m = 18, .n = 130, .k = 140, .b_along_k = false});
     check({.mode = mode, .a = type, .b = bf16, .m = 130, .n = 18, .k = 140});
   }
 }
 
-TEST_P(ScaledFormats, WideTilesTakeAScaleForEachBlock) {
+TEST_P(Scaled, WideTilesTakeAScaleForEachBlock) {
   const Params wide = {{"block_m", 128}, {"block_n", 256}, {"threads", 256}, {"stages", 2}};
   check({.mode = block128, .a = e4m3, .b = e4m3, .m = 20, .n = 400, .k = 260, .batch = 2, .params = wide});
 }
 
-TEST_P(ScaledFormats, LargeProductsAreExpandedOnce) {
+TEST_P(Scaled, LargeProductsAreExpandedOnce) {
   check({.mode = mx32, .a = e4m3, .b = e2m1, .m = 258, .n = 260, .k = 40, .batch = 2, .swizzled = true});
   check({.mode = nv16, .a = e2m1, .b = e2m1, .m = 258, .n = 260, .k = 40, .b_along_k = false});
 }
 
-TEST_P(ScaledFormats, AnySizeMayBeZero) {
+TEST_P(Scaled, AnySizeMayBeZero) {
   for (const auto& [mode, type] : {std::pair(row, e4m3), {block128, e4m3}, {nv16, e2m1}}) {
     check({.mode = mode, .a = type, .b = type, .m = 0, .n = 8, .k = 32});
     check({.mode = mode, .a = type, .b = type, .m = 8, .n = 0, .k = 32});
@@ -136,7 +131,7 @@ TEST_P(ScaledFormats, AnySizeMayBeZero) {
   }
 }
 
-TEST_P(ScaledFormats, CodeZeroIsNotZeroAndTheLastCodeIsNan) {
+TEST_P(Scaled, CodeZeroIsNotZeroAndTheLastCodeIsNan) {
   const auto codes = [&](const Sizes& shape, const Numbers& values) {
     return holding(u8, shape, values).reinterpreted(e8m0);
   };
@@ -146,8 +141,7 @@ TEST_P(ScaledFormats, CodeZeroIsNotZeroAndTheLastCodeIsNan) {
   EXPECT_EQ(mismatch(out, {128, std::numeric_limits<double>::quiet_NaN()}), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(, ScaledFormats, ::testing::Values("reference", "Gpu"),
-                         [](const auto& place) { return place.param; });
+KILN_ON_EACH_DEVICE(Scaled);
 
 TEST(ScaledMistakes, NameTheOperandAndWriteNothing) {
   const Device host = Device::reference();
