@@ -13,6 +13,8 @@ namespace {
 
 using enum GroupAxis;
 
+constexpr int large = 128 * 128;  // elements of a tile
+
 // The mean of the groups that may have anything to do.
 GemmProblem typical_group(const GroupedProblem& problem) {
   GemmProblem group = problem.whole;
@@ -29,6 +31,10 @@ std::vector<GemmChoice> candidates_for(const Machine& machine, const GroupedProb
   if (problem.axis == n && group.n > narrow) group.n = usual_width;  // no tile can be fitted to sizes that vary
   const bool promotes = bit_width(group.a) == 8 && !problem.fast_accum;
   std::vector<GemmChoice> candidates = wide_candidates(machine, group, promotes);
+  // A persistent block keeps its ring while it stages its stores, which only sm_90a does in pieces.
+  if (!machine.hopper && problem.axis != none) {
+    std::erase_if(candidates, [](const GemmChoice& choice) { return choice.tile.m * choice.tile.n > large; });
+  }
   // The short side of the largest tile wastes less at the end of each group.
   if (problem.axis == n && !promotes) {
     GemmChoice upright = candidates.front();
@@ -58,7 +64,7 @@ double cycles_of(const Machine& machine, const GroupedProblem& problem, const Ge
 Settings settings_of(const Machine& machine, const GroupedProblem& problem, const GemmChoice& choice) {
   Settings settings = tile_settings(choice) + Settings{{"swap", choice.swapped}};
   if (problem.axis == none) return settings;
-  constexpr int band_rows = 2048, large = 128 * 128, most_blocks = 4;
+  constexpr int band_rows = 2048, most_blocks = 4;
   const TileShape& tile = choice.tile;
   const int area = tile.m * tile.n,
             ring_bytes = choice.stages * (tile.m + tile.n) * tile.k * bit_width(problem.whole.a) / 8;

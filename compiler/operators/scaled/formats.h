@@ -22,6 +22,8 @@ struct ScaledProblem {
   bool is_micro() const { return mode == ScaleMode::mx32 || mode == ScaleMode::nv16; }
   /// The 16-bit type that holds a microscaled element times its scale.
   DType wide() const;
+  /// Whether an `f16` side meets one that is expanded to `bf16`, so that both are widened to tf32.
+  bool mixes_halves() const { return wide() == bf16 && (a == f16 || b == f16); }
   /// The extents of `sa` or `sb`.
   Sizes scale_extents(bool of_b) const;
 };

@@ -87,7 +87,7 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
 // wgmma fixes the order of K in its operands, so the kernel reorders it. For mma.sync the compiler does.
 int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice) {
   constexpr int sector_bits = 256;
-  if (!machine.hopper) return 2;
+  if (!machine.hopper || problem.mixes_halves()) return 2;
   return std::min(choice.tile.k / 4, sector_bits / bit_width(choice.swapped ? problem.b : problem.a));
 }
 
@@ -139,9 +139,7 @@ Settings choose_scaled(const Machine& machine, const ScaledProblem& problem) {
   if (!problem.is_micro())
     return settings_of(machine, problem, choose_for_sums(machine, problem, problem.a, problem.b), false);
   const DType wide = problem.wide();
-  // An f16 side cannot be multiplied with bf16 in place.
-  const bool mixed = wide == bf16 && (problem.a == f16 || problem.b == f16);
-  const bool expand = std::min(problem.m, problem.n) > most_fused_lines && !mixed;
+  const bool expand = std::min(problem.m, problem.n) > most_fused_lines && !problem.mixes_halves();
   return settings_of(machine, problem,
                      expand ? choose_for_sums(machine, problem, wide, wide) : choose_for_operands(machine, problem),
                      expand);
