@@ -34,9 +34,8 @@ Kernel call_export(void* library, std::string_view name, const Params& params) {
   }
   for (const auto* entry = last_export_of(library); entry; entry = entry->previous) {
     if (!name.empty() && name != entry->name) continue;
-    const Params unread = params;  // NOLINT(performance-unnecessary-copy-initialization): a copy forgets what was read
-    Kernel kernel = entry->build(unread);
-    unread.check_all_read();
+    Kernel kernel = entry->build(params);
+    params.check_all_read();
     return kernel;
   }
   throw Error({}, fmt::format("this file offers no kernel '{}'", name), suggest(name, names));
