@@ -74,5 +74,29 @@ TEST_P(Scaling, TenTimesTheProgramTakesAboutTenTimesTheMemory) {
   EXPECT_LT(large, 12 * small);
 }
 
+// An analysis that visits each loop twice for each loop around it would never end.
+TEST_P(Scaling, LoopsOfGemmsNestToTheLimit) {
+  const Kernel nested = kernel("nested", [] {
+    const Value n = dim("N");
+    const Tensor x = inout("X", f16, {n, n});
+    grid({1}, 128);
+    const Tile a = alloc_shared(f16, {64, 64}), c = fragment(f32, {64, 64});
+    copy(x.at(0, 0), a);
+    clear(c);
+    const std::function<void(int)> nest = [&](int depth) {
+      for (const Value k : serial(n)) {
+        for (auto [i, j] : parallel(64, 64)) c(i, j) += k;
+        if (depth > 1) nest(depth - 1);
+        gemm(a, a, c);
+      }
+    };
+    nest(63);
+    copy(c, x.at(0, 0));
+  });
+  const std::clock_t start = std::clock();
+  compile(nested, GetParam(), {.cache = false});
+  EXPECT_LT(std::clock() - start, 20 * CLOCKS_PER_SEC);
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -35,8 +35,8 @@ std::string_view excuse(const std::vector<Site>& sites, int number, const runtim
     while (earlier >= 0 && name_at(earlier) != "wgmma_fence" && name_at(earlier) != "wgmma_wait") --earlier;
     if (name_at(earlier) == "wgmma_fence") return "the batch before has fenced these registers too; each batch has one";
   }
-  if (site.name == "sync_warp" && next == "sync_cluster") {
-    return "the cluster's barrier needs the warp converged; the emulator converges it anyway";
+  if (site.comment.find("stay until") != std::string::npos && next == site.name) {
+    return "the other block frees the next ring's last slot after this one's";
   }
   if (site.name == "sync_threads" && site.statement.starts_with("sync_threads(2,")) {
     return "it only takes up the last pass of the turn, so that no barrier is left half arrived at";

@@ -54,7 +54,7 @@ constexpr const char* for_hopper = R"(
   tma_load(0, map0, 8, t), tma_load(0, map0, 8, t, 1, 2, 3, 4), tma_multicast(0, map0, 8, 3, t, 1, 2);
   fence_async(), fence_async_shared(), tma_store(0, map0, t, 1, 2, 3), commit_stores(), wait_store_reads<1>(), wait_stores<0>();
   Vec<f32, 4> x = splat<4>(f32(matrix_descriptor(t, 16, 1024, 128)));
-  pin(x), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);
+  pin(x), end_scheduling_region(), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);
   if (warp_index() < 4) shrink_registers<40>(); else grow_registers<232>();
 )";
 

@@ -23,11 +23,11 @@ tile.kernel "loop_that_may_not_run" version 1 attributes {tile.arch = "sm_90a"} 
   %a = tile.alloc "a" : !shared
   %c = tile.alloc "c" {layout = #sums} : !sums
   // CHECK-NOT: tile.fill
+  // CHECK: scf.if
+  // CHECK-NEXT: tile.fill
   // CHECK: scf.for %[[K:[^ ]*]]
   // CHECK: %[[LATER:.*]] = arith.cmpi sgt, %[[K]], %c0
   // CHECK: tile.mma {{.*}} accumulate %[[LATER]]
-  // CHECK: scf.if
-  // CHECK-NEXT: tile.fill
   tile.fill %c, %zero : !sums, f32
   scf.for %k = %c0 to %n step %c1 : i32 {
     tile.mma [64, 64, 16] %a, %a, %c {warpgroup} : !shared, !shared, !sums

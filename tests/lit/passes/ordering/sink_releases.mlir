@@ -4,7 +4,6 @@
 tile.kernel "into_the_next_trip" version 1 attributes {tile.arch = "sm_90a"} {
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
-  %zero = arith.constant 0.0 : f32
   %n = tile.scalar "n" : i32
   %a = tile.alloc "a" : !shared
   %ring = tile.ring %a stages 3 {handed} : !shared
@@ -15,7 +14,6 @@ tile.kernel "into_the_next_trip" version 1 attributes {tile.arch = "sm_90a"} {
   // CHECK: scf.if
   // CHECK-NEXT: tile.release %{{.*}} {tile.settled}
   // CHECK: tile.stages
-  // CHECK-NEXT: tile.mma_wait 0
   // CHECK: scf.if
   // CHECK-NEXT: tile.release
   scf.for %k = %c0 to %n step %c1 : i32 {
@@ -23,7 +21,6 @@ tile.kernel "into_the_next_trip" version 1 attributes {tile.arch = "sm_90a"} {
     tile.mma [64, 64, 16] %a, %a, %c {warpgroup} : !shared, !shared, !sums
     tile.release %ring
   } {tile.stages = 3 : i32}
-  tile.fill %c, %zero : !sums, f32
 }
 
 // CHECK-LABEL: "one_slot_cannot_wait"
