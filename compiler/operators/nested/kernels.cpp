@@ -92,7 +92,7 @@ Kernel nested_kernel(const Params& p) {
       if_(
           aligned, [&] { copy(staged, aligned_out().at(row, column + first)); },
           [&] {
-            for (auto [i, j] : element_by_element(bm, store_n, threads))
+            for (const auto& [i, j] : element_by_element(bm, store_n, threads))
               out(row + i, column + first + j) = staged(i, j);
           });
     }
@@ -109,7 +109,7 @@ Kernel repack_kernel(const Params& p) {
     Value row = max(tile / across, 0) * rows, column = max(tile % across, 0) * columns;
     Tensor from = tensor_at(job.from, type, {M, N}, {job.row_stride, job.column_stride});
     Tile held = alloc_shared(type, {rows, columns});
-    for (auto [i, j] : element_by_element(rows, columns, threads)) held(i, j) = from(row + i, column + j);
+    for (const auto& [i, j] : element_by_element(rows, columns, threads)) held(i, j) = from(row + i, column + j);
     copy(held, matrix_at(job.to, type, M, cast(i32, job.pitch), job.pitch, false, true).at(row, column));
   });
 }

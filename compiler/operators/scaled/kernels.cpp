@@ -177,14 +177,14 @@ struct Fetched {
     const Loop<2> elements = by_runs(lines, depth, run, height, threads);
     Tile wide = fragment(side.scaled() ? type : side.dtype(), {lines, depth});
     if (!side.scaled()) {
-      for (auto [i, k] : elements) wide(i, place(k)) = values(side.order(i, k));
+      for (const auto& [i, k] : elements) wide(i, place(k)) = values(side.order(i, k));
       return wide;
     }
     Tile factors = fragment(type, {lines, depth / side.span()});
-    for (auto [i, number] : parallel(lines, depth / side.span())) {
+    for (const auto& [i, number] : parallel(lines, depth / side.span())) {
       factors(i, number) = side.fetched_scale(scales, line, first_depth, i, number, type);
     }
-    for (auto [i, k] : elements) {
+    for (const auto& [i, k] : elements) {
       Value element = cast(type, values(side.order(i, k)));
       wide(i, place(k)) = element * factors(i, k / side.span());
     }
@@ -253,12 +253,12 @@ Kernel expand_kernel(const Params& p) {
         .warp = {{warps, 0, 1}}};
     Tile held = fragment(wide.dtype(), {lines, depth},
                          {.layout = p.get("along_k", true) ? std::optional(layout) : std::nullopt});
-    for (auto [i, k] : parallel(lines, depth)) {
+    for (const auto& [i, k] : parallel(lines, depth)) {
       Value line = y * lines + i, at = x * depth + k;
       Value element = cast(wide.dtype(), side.values()(side.order(line, at)));
       held(i, k) = element * side.scale_of(line, at, wide.dtype());
     }
-    for (auto [i, k] : parallel(lines, depth)) wide(side.order(y * lines + i, x * depth + k)) = held(i, k);
+    for (const auto& [i, k] : parallel(lines, depth)) wide(side.order(y * lines + i, x * depth + k)) = held(i, k);
   });
 }
 

@@ -28,7 +28,7 @@ class Side {
 
   /// Indices or extents in the order of this side's axes.
   template <class Number>
-  std::vector<Number> order(Number line, Number depth) const {
+  std::vector<Number> order(const Number& line, const Number& depth) const {
     return is_b_ ? std::vector{depth, line} : std::vector{line, depth};
   }
   /// The extents of a tensor like this side's.

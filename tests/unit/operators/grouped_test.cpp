@@ -2,6 +2,7 @@
 #include <kiln/ops/grouped.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "tests/support/each_device.h"
@@ -130,7 +131,7 @@ TEST_P(Grouped, TheLargestTiles) {
 
 TEST_P(Grouped, MoreGroupsThanRows) {
   Numbers ends(1100);
-  for (std::size_t g = 0; g < ends.size(); ++g) ends[g] = static_cast<int>(g) / 25;
+  for (std::size_t g = 0; g < ends.size(); ++g) ends[g] = std::floor(static_cast<double>(g) / 25);
   check({2, 3, e4m3, e4m3, f32}, 44, 5, 16, ends);
   check({3, 2, f16, f16, f32}, 5, 44, 16, ends);
 }
