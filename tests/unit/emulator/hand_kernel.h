@@ -239,8 +239,10 @@ class OnEachDevice : public testing::TestWithParam<bool> {
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define KILN_ON_EACH_DEVICE(suite)          \
   using suite = ::kiln::test::OnEachDevice; \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Bool(), [](const auto& on) { return on.param ? "Gpu" : "Emulator"; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace kiln::test
