@@ -200,11 +200,15 @@ void move_matrices(Thread& thread, bool store, bool transposed, int count, int o
       }
       continue;
     }
-    char* bytes = touch_shared(warp.lanes[lane], *thread.block, store ? Use::write : Use::read, 2 * at, cell_nibbles);
-    for (int column = 0; column < 8; ++column, bytes += 2) {
-      const int major = transposed ? column : row, minor = transposed ? row : column;
-      char* half = warp.operand<Operands>(4 * major + minor / 2).words + (4 * matrix + 2 * (minor % 2));
-      std::memcpy(store ? bytes : half, store ? half : bytes, 2);
+    if (at % 16 != 0) warp.lanes[lane].report("misaligned: a row of ldmatrix or stmatrix must start at 16 bytes");
+    // An element is accessed by the lane whose register holds it, not by the one that points at its row.
+    const int run = transposed ? 1 : 2;
+    for (int column = 0; column < 8; column += run) {
+      const int major = transposed ? column : row, minor = transposed ? row : column, holder = 4 * major + minor / 2;
+      char* bytes =
+          touch_shared(warp.lanes[holder], *thread.block, store ? Use::write : Use::read, 2 * at + 4 * column, 4 * run);
+      char* held = warp.operand<Operands>(holder).words + (4 * matrix + 2 * (minor % 2));
+      std::memcpy(store ? bytes : held, store ? held : bytes, 2 * run);
     }
   }
   warp.resume();

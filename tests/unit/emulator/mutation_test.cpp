@@ -44,6 +44,9 @@ std::string_view excuse(const std::vector<Site>& sites, int number, const runtim
   if (site.name.ends_with("_copies") && site.comment.ends_with(" to q")) {
     return "the first trip's wait covers this copy too, but the compiler does not know that there is a trip";
   }
+  if (site.name == "sync_block" && next == site.name && site.comment.starts_with("// attention.cpp:56:")) {
+    return "O is staged where q was, and each thread happens to overwrite just the elements that it read";
+  }
 
   // The rest belong to producers that cannot use TMA.
   if (site.name == "fence_barrier_init" && program.source.find("tma_load") == std::string::npos) {
