@@ -1,10 +1,8 @@
 // Lowers `tile.mma` to mma.sync or wgmma.
 #include <fmt/format.h>
 
-#include "compiler/analysis/effects.h"
 #include "compiler/analysis/operands.h"
 #include "compiler/lowering/memory.h"
-#include "compiler/support/tuning.h"
 #include "compiler/targets/instructions.h"
 
 namespace kiln::compiler {
@@ -75,6 +73,7 @@ class Product {
     a_count_ = call_.m * kept_ / threads;
     c_count_ = call_.m * call_.n / threads;
     steps_ = static_cast<int>(shape_of(mma.getB())[mma.getTransposeB() ? 1 : 0]) / call_.k;
+    sharing_ = sparse ? steps_per_meta_register(instruction, steps_) : 1;
     int rows = 1;
     for (const layout::Digit& digit : sums_.reg) rows *= digit.axis == 0 ? digit.extent : 1;
     tiles_m_ = rows / (call_.m == 8 ? 1 : 2);
@@ -108,8 +107,10 @@ class Product {
       if (is_fragment(tile)) emit_.call("pin", registers(tile));
     }
     emit_.call("wgmma_fence");
-    const std::string callee =
-        fmt::format("{}<{:d}, {:d}, 0>", function_name(call_), a && !a->is_depth_major(), !b.is_depth_major());
+    auto callee = [&](int selector) {
+      return fmt::format("{}<{:d}, {:d}, {}>", function_name(call_), a && !a->is_depth_major(), !b.is_depth_major(),
+                         selector);
+    };
     for_each([&](Int step, Int row, Int column) {
       SmallVector<Value> values{registers(mma_.getC()), (row * tiles_n_ + column) * c_count_};
       if (a) {
@@ -119,7 +120,8 @@ class Product {
       }
       values.append({b.at(column * call_.n, step * call_.k), accumulate | (step > 0)});
       if (call_.sparse) values.push_back(meta(row, step));
-      emit_.call(callee, values);
+      emit_.branch(
+          equal(step % sharing_, 0), [&] { emit_.call(callee(0), values); }, [&] { emit_.call(callee(1), values); });
     });
     emit_.call("wgmma_commit");
   }
@@ -134,7 +136,7 @@ class Product {
 
   Value meta(Int row, Int step) {
     const int words = 32 / bits_of(mma_.getMeta());
-    return emit_.bitcast(emit_.get(registers(mma_.getMeta()), (row * steps_ + step) * words, words),
+    return emit_.bitcast(emit_.get(registers(mma_.getMeta()), (row * steps_ + step) / sharing_ * words, words),
                          emit_.getI32Type());
   }
 
@@ -150,7 +152,7 @@ class Product {
   tile::MmaOp mma_;
   const layout::Fragment& sums_;
   MatrixCall call_;
-  int kept_, a_count_, c_count_, steps_, tiles_m_, tiles_n_;
+  int kept_, a_count_, c_count_, steps_, sharing_, tiles_m_, tiles_n_;
 };
 
 }  // namespace
@@ -161,18 +163,6 @@ void Lowering::lower(tile::MmaOp mma, Scope& scope) {
 }
 
 void Lowering::lower(tile::MmaWaitOp wait) {
-  // ptxas would move the wait ahead of the work that is meant to overlap the gemm.
-  llvm::SetVector<Value> computed;
-  for (Operation* op = wait->getPrevNode(); op && !holds<tile::MmaOp, tile::MmaWaitOp>(op); op = op->getPrevNode()) {
-    for (const Effect& effect : effects_of(op)) {
-      if (effect.writes && fragments.contains(effect.root) && !op->isAncestor(effect.root.getDefiningOp()))
-        computed.insert(effect.root);
-    }
-  }
-  if (tuning("kb", 1)) {
-    for (const Value tile : computed) emit.call("pin", fragments.at(tile));
-    if (!computed.empty()) emit.call("end_scheduling_region");
-  }
   emit.call(fmt::format("wgmma_wait<{}>", wait.getPending()));
   for (const Value tile : wait.getTiles()) {
     if (is_fragment(tile)) emit.call("pin", fragments.at(tile));

@@ -96,6 +96,10 @@ tile::RingOp ring_of(Value tile) {
   return nullptr;
 }
 
+bool has_handed_rings(tile::KernelOp kernel) {
+  return llvm::any_of(kernel.getBody()->getOps<tile::RingOp>(), [](tile::RingOp ring) { return ring.getHanded(); });
+}
+
 void remark(Operation* op, const Twine& text) { emitRemark(op->getLoc(), text); }
 
 }  // namespace kiln::compiler

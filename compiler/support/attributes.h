@@ -21,13 +21,14 @@ inline constexpr llvm::StringLiteral facts_attribute = "tile.facts";
 inline constexpr llvm::StringLiteral comment_attribute = "tile.comment";
 /// On a `tile.atomic` that the author wrote outside `parallel`.
 inline constexpr llvm::StringLiteral ordering_attribute = "tile.ordering";
-/// On a shared `tile.alloc` whose layout the author gave.
+/// On a shared `tile.alloc` whose layout the author gave. On a `tile.ring` that is filled through registers, whose two
+/// stages are final.
 inline constexpr llvm::StringLiteral pinned_attribute = "tile.pinned";
 /// On a `tile.ring` whose slots beyond the first are the first to go when memory is short.
 inline constexpr llvm::StringLiteral spare_attribute = "tile.spare";
 /// On a `tile.parallel` that copies a tensor to a shared tile by cp.async: the elements of each copy.
 inline constexpr llvm::StringLiteral async_attribute = "tile.async";
-/// On a `tile.release` of an earlier slot than the running wgmma reads.
+/// On a `tile.release` or a `tile.parallel` that frees or fills another slot than the statements before it read.
 inline constexpr llvm::StringLiteral settled_attribute = "tile.settled";
 /// On a shared `tile.alloc`: where its first slot starts. On a handed `tile.ring`: where its barriers do. On the
 /// kernel: where shared memory ends.
@@ -80,6 +81,8 @@ inline bool is_wgmma(mlir::Operation* op) {
 
 /// The ring that a tile belongs to, if any.
 tile::RingOp ring_of(mlir::Value tile);
+
+bool has_handed_rings(tile::KernelOp kernel);
 
 /// Tells the author of a fallback or a declined optimisation.
 void remark(mlir::Operation* op, const llvm::Twine& text);

@@ -155,13 +155,20 @@ layout::Fragment b_layout(const Instruction& instruction, const WarpSplit& split
 
 DType meta_word(const Instruction& instruction) { return instruction.k == 64 ? i32 : i16; }
 
+int steps_per_meta_register(const Instruction& instruction, int steps) {
+  return meta_word(instruction) == i16 && steps % 2 == 0 ? 2 : 1;
+}
+
 layout::Fragment meta_layout(const Instruction& instruction, const WarpSplit& split, int steps) {
   const bool whole_words = meta_word(instruction) == i32;
   const layout::Digit lower_rows{2, row, 8}, word{2, column, 1};
-  return layout::Fragment{
-      {whole_words ? layout::Digit{} : lower_rows, {steps, column, 2}, {split.tiles_m, row, instruction.m}},
-      whole_words ? Digits{lower_rows, word, {8, row, 1}} : Digits{word, {2}, {8, row, 1}},
-      warp_digits(instruction, split, row, layout::replica)}
+  const int sharing = steps_per_meta_register(instruction, steps);
+  const layout::Digit selector = sharing == 2 ? layout::Digit{2, column, 2} : layout::Digit{2};
+  return layout::Fragment{{whole_words ? layout::Digit{} : lower_rows,
+                           {steps / sharing, column, 2 * sharing},
+                           {split.tiles_m, row, instruction.m}},
+                          whole_words ? Digits{lower_rows, word, {8, row, 1}} : Digits{word, selector, {8, row, 1}},
+                          warp_digits(instruction, split, row, layout::replica)}
       .simplified();
 }
 

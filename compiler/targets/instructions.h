@@ -49,8 +49,10 @@ layout::Fragment a_layout(const Instruction& instruction, const WarpSplit& split
 layout::Fragment b_layout(const Instruction& instruction, const WarpSplit& split, int bits, int depth);
 
 /// Sparse metadata is held as `i32` words for 8-bit elements and as `i16` words otherwise, two words for each
-/// instruction along K. Each instruction takes one register; they count steps along K, then along M.
+/// instruction along K. Registers count steps along K, then along M.
 DType meta_word(const Instruction& instruction);
+/// Where an instruction reads only half of the lanes, the next reads the others.
+int steps_per_meta_register(const Instruction& instruction, int steps);
 layout::Fragment meta_layout(const Instruction& instruction, const WarpSplit& split, int steps);
 
 }  // namespace kiln::compiler

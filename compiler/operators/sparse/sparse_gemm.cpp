@@ -41,7 +41,8 @@ Settings tiles_for(const Machine& machine, DType type, DType out, std::int64_t m
   }
   const int stage_bytes = (best.m * product.a_bits + best.n * product.b_bits) * depth / 8;
   const int stages = machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, 0, machine.hopper ? 8 : 3);
-  return {{"block_m", best.m}, {"block_n", best.n}, {"block_k", depth}, {"stages", stages}, {"threads", best.threads}};
+  return {{"block_m", best.m}, {"block_n", best.n},       {"block_k", depth},
+          {"stages", stages},  {"threads", best.threads}, {"meta_steps", 1}};
 }
 
 std::vector<Description> configurations(const Machine& machine) {

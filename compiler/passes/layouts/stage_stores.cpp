@@ -119,7 +119,7 @@ std::optional<std::pair<int, int>> piece_of(WindowStore window) {
 
 class Stager {
  public:
-  explicit Stager(tile::KernelOp kernel) : kernel_(kernel), has_roles_(holds<tile::AcquireOp>(kernel)) {}
+  explicit Stager(tile::KernelOp kernel) : kernel_(kernel), has_roles_(has_handed_rings(kernel)) {}
 
   void stage(WindowStore window) {
     if (has_roles_) return by_tma(window);

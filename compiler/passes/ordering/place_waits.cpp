@@ -132,6 +132,8 @@ class Waits {
       running = after;
       return;
     }
+    // Starting from what earlier visits found keeps the cost from doubling with each level of nesting.
+    merge(running, at_head_[op]);
     Running at_exit = running;
     for (bool changed = true; changed;) {
       Running inside = running;
@@ -141,10 +143,12 @@ class Waits {
       }
       changed = merge(running, inside);
     }
+    at_head_[op] = running;
     running = at_exit;
   }
 
   llvm::MapVector<Operation*, Wait> waits_;
+  DenseMap<Operation*, Running> at_head_;
   llvm::MapVector<Operation*, llvm::SetVector<Value>> drains_;
 };
 

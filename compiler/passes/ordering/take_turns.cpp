@@ -3,7 +3,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"
-#include "compiler/support/tuning.h"
 
 namespace kiln::compiler {
 
@@ -11,7 +10,8 @@ using namespace mlir;
 
 void take_turns(tile::KernelOp kernel) {
   constexpr int warpgroup = 128;
-  if (threads_of(kernel) < 2 * warpgroup || tuning("turns", 1) == 0) return;
+  // Two fall into step by themselves, and only lose by the barriers.
+  if (threads_of(kernel) < 3 * warpgroup) return;
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     if (!loop->hasAttr(rotated_attribute) || holds<tile::BarrierOp>(loop)) continue;
     Operation* first = *loop.getBody()->getOps<tile::MmaOp>().begin();

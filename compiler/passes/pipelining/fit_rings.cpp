@@ -30,6 +30,7 @@ bool shrink_staging(tile::KernelOp kernel) {
 void fit_rings(tile::KernelOp kernel) {
   constexpr unsigned deep = 4;  // beyond this, a slot is worth less than a second staging buffer
   SmallVector<tile::RingOp> rings = collect<tile::RingOp>(kernel);
+  llvm::erase_if(rings, [](tile::RingOp ring) { return ring->hasAttr(pinned_attribute); });
   if (rings.empty()) return;
   const auto asked = llvm::map_to_vector(rings, [](tile::RingOp ring) { return ring.getStages(); });
   const int limit = target_of(kernel).shared_per_block;

@@ -78,14 +78,6 @@ bool join(Candidate& ring, const Candidate& next) {
   return true;
 }
 
-tile::RingOp declare_ring(tile::KernelOp kernel, ArrayRef<Value> tiles, int stages, bool handed) {
-  tile::GridOp grid = grid_of(kernel);
-  for (const Value tile : tiles) tile.getDefiningOp()->moveBefore(grid);
-  Builder builder(grid);
-  builder.setLoc(without_name(tiles.front().getLoc()));
-  return builder.make<tile::RingOp>(tile::RingType::get(kernel.getContext()), tiles, stages, handed);
-}
-
 using FetchesByTile = llvm::MapVector<Value, SmallVector<tile::FetchOp>>;
 
 void form_handed_rings(tile::KernelOp kernel, const FetchesByTile& by_tile) {

@@ -75,6 +75,14 @@ scf::ForOp pipeline_around(Operation* op) {
   return loop;
 }
 
+tile::RingOp declare_ring(tile::KernelOp kernel, ArrayRef<Value> tiles, int stages, bool handed) {
+  tile::GridOp grid = grid_of(kernel);
+  for (const Value tile : tiles) tile.getDefiningOp()->moveBefore(grid);
+  Builder builder(grid);
+  builder.setLoc(without_name(tiles.front().getLoc()));
+  return builder.make<tile::RingOp>(tile::RingType::get(kernel.getContext()), tiles, stages, handed);
+}
+
 std::string obstacle_to_lookahead(Operation* load, scf::ForOp loop) {
   if (load->getParentOp() != loop) return "it stands in a branch or an inner loop";
   llvm::SetVector<Operation*> slice;
@@ -96,16 +104,20 @@ std::string obstacle_to_lookahead(Operation* load, scf::ForOp loop) {
   return {};
 }
 
-void in_later_trip(Builder& builder, scf::ForOp loop, Int index, Int trips, ArrayRef<Operation*> loads,
-                   function_ref<void(IRMapping&)> body) {
+IRMapping values_in_trip(Builder& builder, scf::ForOp loop, Value index, ArrayRef<Operation*> loads) {
   llvm::SetVector<Operation*> slice;
   for (Operation* load : loads) add_backward_slice(load, loop, slice);
+  IRMapping mapping;
+  mapping.map(loop.getInductionVar(), index);
+  for (Operation* op : slice) builder.clone(*op, mapping);
+  return mapping;
+}
+
+void in_later_trip(Builder& builder, scf::ForOp loop, Int index, Int trips, ArrayRef<Operation*> loads,
+                   function_ref<void(IRMapping&)> body) {
   const Int distance = trips * loop.getStep();
   builder.branch(distance < builder(loop.getUpperBound()) - index, [&] {
-    IRMapping mapping;
-    const Int later = index + distance;
-    mapping.map(loop.getInductionVar(), later.value);
-    for (Operation* op : slice) builder.clone(*op, mapping);
+    IRMapping mapping = values_in_trip(builder, loop, index + distance, loads);
     body(mapping);
   });
 }

@@ -14,6 +14,13 @@ int stages_of(mlir::scf::ForOp loop);
 /// Why `load`, a statement directly in `loop`, cannot be done some trips early; empty if it can.
 std::string obstacle_to_lookahead(mlir::Operation* load, mlir::scf::ForOp loop);
 
+/// Moves the tiles' declarations before the grid, and gives them a ring.
+tile::RingOp declare_ring(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> tiles, int stages, bool handed);
+
+/// Computes the values that `loads` need in the trip at `index`.
+mlir::IRMapping values_in_trip(Builder& builder, mlir::scf::ForOp loop, mlir::Value index,
+                               llvm::ArrayRef<mlir::Operation*> loads);
+
 /// If the trip `trips` after the one at `index` exists, runs `body` with a mapping in which the values that `loads`
 /// need are those of that trip.
 void in_later_trip(Builder& builder, mlir::scf::ForOp loop, Int index, Int trips,

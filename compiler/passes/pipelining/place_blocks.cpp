@@ -238,7 +238,7 @@ class Placement {
 
 void place_blocks(tile::KernelOp kernel) {
   Placement placement(kernel);
-  if (holds<tile::AcquireOp>(kernel)) {
+  if (has_handed_rings(kernel)) {
     placement.make_persistent();
   } else {
     placement.launch_one_each();

@@ -3,6 +3,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "compiler/analysis/effects.h"
+#include "compiler/analysis/liveness.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/fetch_loop.h"
 #include "compiler/passes/pipelining/lookahead.h"
@@ -18,7 +19,7 @@ constexpr int most_registers = 80;  // of one thread, for all that a loop holds 
 // The tile that `op` fills from tensors alone, if that is all it does.
 Value loaded_tile(Operation* op) {
   if (auto fetch = dyn_cast<tile::FetchOp>(op))
-    return fetch.getEngine() == tile::Engine::threads && !ring_of(fetch.getTile()) ? fetch.getTile() : Value();
+    return fetch.getEngine() == tile::Engine::threads ? fetch.getTile() : Value();
   if (!isa<tile::ParallelOp>(op)) return {};
   Value written;
   bool loads = false;
@@ -30,13 +31,92 @@ Value loaded_tile(Operation* op) {
   return loads && written && overwrites(op, written) ? written : Value();
 }
 
+// Does `load` with the values of `mapping`, into `tile` in place of its own.
+void load_into(Builder& builder, Operation* load, IRMapping& mapping, Value tile) {
+  mapping.map(loaded_tile(load), tile);
+  Operation* copy = builder.clone(*load, mapping);
+  if (auto fetch = dyn_cast<tile::FetchOp>(copy)) {
+    fetch_by_threads(builder, fetch, tile);
+    fetch.erase();
+  }
+}
+
+// The last trip loads its own data again, since a branch would keep the loads apart from the work that hides them.
+void load_for_next_trip(Builder& builder, scf::ForOp loop, Operation* load, Value next) {
+  const Int index = builder(loop.getInductionVar()), step = builder(loop.getStep());
+  const Int later = index + select(step < builder(loop.getUpperBound()) - index, step, 0);
+  IRMapping mapping = values_in_trip(builder, loop, later, load);
+  load_into(builder, load, mapping, next);
+}
+
+void load_for_first_trip(Builder& builder, scf::ForOp loop, Operation* load, Value tile) {
+  IRMapping mapping = values_in_trip(builder, loop, loop.getLowerBound(), load);
+  load_into(builder, load, mapping, tile);
+}
+
+Value registers_for(Builder& builder, Value tile) {
+  return builder.alloc(dtype_of(tile), shape_of(tile), /*shared=*/false, name_of(tile) + "_next");
+}
+
+Int has_trips(Builder& builder, scf::ForOp loop) { return builder(loop.getLowerBound()) < loop.getUpperBound(); }
+
+void hold_in_registers(scf::ForOp loop, Operation* load) {
+  const Value tile = loaded_tile(load);
+  Builder builder(load);
+  builder.setInsertionPoint(loop);
+  const Value next = registers_for(builder, tile);
+  builder.branch(has_trips(builder, loop), [&] { load_for_first_trip(builder, loop, load, next); });
+  builder.setInsertionPoint(load);
+  builder.copy(next, tile);
+  load_for_next_trip(builder, loop, load, next);
+}
+
+// With two slots for each tile, a trip needs one barrier instead of two.
+void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
+  const auto tiles = llvm::map_to_vector(loads, loaded_tile);
+  Builder builder(loads.front());
+  builder.setInsertionPoint(loop);
+  const Int runs = has_trips(builder, loop);
+  const auto held = llvm::map_to_vector(tiles, [&](Value tile) { return registers_for(builder, tile); });
+  tile::RingOp ring = declare_ring(kernel_of(loop), tiles, 2, /*handed=*/false);
+  auto fill = [&](bool settled) {
+    builder.make<tile::AcquireOp>(ring);
+    for (auto [next, tile] : llvm::zip(held, tiles)) {
+      tile::ParallelOp copy = builder.copy(next, tile);
+      if (settled) copy->setAttr(settled_attribute, builder.getUnitAttr());
+    }
+    builder.make<tile::CommitOp>(ring);
+  };
+  builder.branch(runs, [&] {
+    for (auto [load, next] : llvm::zip(loads, held)) load_for_first_trip(builder, loop, load, next);
+    fill(/*settled=*/false);
+  });
+  builder.setInsertionPointToStart(loop.getBody());
+  builder.make<tile::WaitOp>(ring);
+  for (auto [load, next] : llvm::zip(loads, held)) load_for_next_trip(builder, loop, load, next);
+  builder.make<tile::BarrierOp>();
+  builder.setInsertionPoint(loop.getBody()->getTerminator());
+  fill(/*settled=*/true);
+  builder.setInsertionPointAfter(loop);
+  builder.branch(runs, [&] { builder.make<tile::WaitOp>(ring); });
+  ring->setAttr(pinned_attribute, builder.getUnitAttr());
+}
+
+// Whether what `load` writes is a shared tile that only the rest of its trip uses.
+bool suits_ring(Operation* load) {
+  const Value tile = loaded_tile(load);
+  return is_shared(tile) && llvm::all_of(users_of(tile), [&](Operation* user) {
+           Operation* statement = load->getBlock()->findAncestorOpInBlock(*user);
+           return statement && !statement->isBeforeInBlock(load);
+         });
+}
+
 void prefetch_in(scf::ForOp loop) {
   SmallVector<Operation*> loads;
-  SmallVector<Value> tiles;
   int64_t registers = 0;
   for (Operation& op : *loop.getBody()) {
     const Value tile = loaded_tile(&op);
-    if (!tile) continue;
+    if (!tile || ring_of(tile)) continue;
     const int64_t more = cast<tile::BufferType>(tile.getType()).getSize() * bits_of(tile) / 32 / threads_of(loop);
     const std::string obstacle =
         registers + more > most_registers ? "it would take too many registers" : obstacle_to_lookahead(&op, loop);
@@ -46,29 +126,16 @@ void prefetch_in(scf::ForOp loop) {
     }
     registers += more;
     loads.push_back(&op);
-    tiles.push_back(tile);
   }
-
-  for (auto [load, tile] : llvm::zip(loads, tiles)) {
-    Builder builder(load);
-    builder.setInsertionPoint(loop);
-    const Value next = builder.alloc(dtype_of(tile), shape_of(tile), /*shared=*/false, name_of(tile) + "_next");
-    auto load_at = [&](Value index, int trips) {
-      in_later_trip(builder, loop, builder(index), builder.number(trips, index.getType()), load,
-                    [&](IRMapping& mapping) {
-                      mapping.map(tile, next);
-                      Operation* copy = builder.clone(*load, mapping);
-                      if (auto fetch = dyn_cast<tile::FetchOp>(copy)) {
-                        fetch_by_threads(builder, fetch, next);
-                        fetch.erase();
-                      }
-                    });
-    };
-    load_at(loop.getLowerBound(), 0);
-    builder.setInsertionPoint(load);
-    builder.copy(next, tile);
-    load_at(loop.getInductionVar(), 1);
+  tile::KernelOp kernel = kernel_of(loop);
+  SmallVector<Operation*> ringed = llvm::filter_to_vector(loads, suits_ring);
+  int64_t bytes = ringed.empty() ? 0 : plan_shared(kernel).bytes;
+  for (Operation* load : ringed) bytes += shared_bytes_of(loaded_tile(load));
+  if (bytes > target_of(kernel).shared_per_block || kernel->hasAttr(frugal_attribute)) ringed.clear();
+  for (Operation* load : loads) {
+    if (!llvm::is_contained(ringed, load)) hold_in_registers(loop, load);
   }
+  if (!ringed.empty()) pass_through_ring(loop, ringed);
   for (Operation* load : loads) load->erase();
 }
 

@@ -119,7 +119,6 @@ void emulate_wgmma(const char* spelling, bool a_mn_major, bool b_mn_major, int s
 KILN_TAKES_NONE(wgmma_fence)
 KILN_TAKES_NONE(wgmma_commit)
 KILN_TAKES_CONSTANT(wgmma_wait)
-inline void end_scheduling_region() {}
 template <class T, int N> void pin(Vec<T, N>&) {}
 
 // Arithmetic.

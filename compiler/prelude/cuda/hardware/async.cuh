@@ -160,13 +160,6 @@ template <int N> KILN_INLINE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(N) : "memory");
 }
 
-// @provides end_scheduling_region
-// A branch that is never taken, since grids have one axis. ptxas orders instructions only between branches.
-KILN_INLINE void end_scheduling_region() {
-  asm volatile("{.reg .pred p; again: setp.ne.u32 p, %0, 1; @p nanosleep.u32 0; @p bra.uni again;}"
-               :: "r"(gridDim.y) : "memory");
-}
-
 // @provides pin
 // Keeps the compiler from moving a use of these registers across a fence or a wait.
 template <class T, int N> KILN_INLINE void pin(Vec<T, N>& x) {
