@@ -52,9 +52,10 @@ struct Summary {
   Touches exposed;   // may happen before any barrier
   Touches trailing;  // may happen after the last
   Touches all;
+  Touches undrained;  // may happen before any draining barrier
   Touches in_flight;  // TMA stores that may still run at the end; only a draining barrier ends them
   SmallVector<tile::BarrierOp> first_barriers;
-  bool always_meets = false;
+  bool always_meets = false, always_drains = false;
 };
 
 class Barriers {
@@ -63,6 +64,8 @@ class Barriers {
     for (const Effect& effect : effects_of(kernel)) {
       if (effect.writes && is_tensor(effect.root)) written_.insert(effect.root);
       if (isa<tile::FlushOp>(effect.op) || isa<tile::MmaOp>(effect.op)) async_.insert(effect.root);
+      if (isa<tile::FlushOp>(effect.op) && is_tensor(effect.root) && !mixes_proxies_)
+        mixes_proxies_ = has_plain_access(effect.root);
     }
   }
 
@@ -86,7 +89,8 @@ class Barriers {
 
   Summary of_statement(Operation* op) const {
     Summary summary;
-    if (auto barrier = dyn_cast<tile::BarrierOp>(op)) return {.first_barriers = {barrier}, .always_meets = true};
+    if (auto barrier = dyn_cast<tile::BarrierOp>(op))
+      return {.first_barriers = {barrier}, .always_meets = true, .always_drains = barrier.getDrain()};
     if (isa<tile::WaitOp, tile::ReleaseOp>(op)) return summary;
     auto loop = dyn_cast<tile::ParallelOp>(op);
     const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();
@@ -101,7 +105,7 @@ class Barriers {
           fetch && effect.writes && (fetch.getEngine() == tile::Engine::async || ring_of(effect.root));
       if (!ends_later) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
     }
-    summary.all = summary.exposed;
+    summary.all = summary.undrained = summary.exposed;
     return summary;
   }
 
@@ -112,7 +116,7 @@ class Barriers {
       SmallVector<Operation*> body;
       for (Region& region : op->getRegions()) llvm::append_range(body, llvm::make_pointer_range(region.front()));
       Summary summary = of_sequence(body, /*repeats=*/true, op->hasAttr(blocks_attribute));
-      summary.always_meets = false;
+      summary.always_meets = summary.always_drains = false;
       if (isa<scf::WhileOp>(op)) {
         // It is left after its test.
         for (const Touch& touch : summary.all) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
@@ -122,7 +126,8 @@ class Barriers {
     Summary summary{.always_meets = true};
     for (Region& region : op->getRegions()) {
       const Summary side = region.empty() ? Summary() : of_block(region.front());
-      for (Touches Summary::* part : {&Summary::exposed, &Summary::trailing, &Summary::all, &Summary::in_flight})
+      for (Touches Summary::* part :
+           {&Summary::exposed, &Summary::trailing, &Summary::all, &Summary::undrained, &Summary::in_flight})
         add(summary.*part, side.*part);
       llvm::append_range(summary.first_barriers, side.first_barriers);
       summary.always_meets &= side.always_meets;
@@ -145,18 +150,15 @@ class Barriers {
   Summary walk(SmallVectorImpl<Step>& steps, const Touches& pending, const Touches& in_flight) const {
     Summary state{.trailing = pending, .in_flight = in_flight};
     for (size_t index = 0; index < steps.size(); ++index) {
-      const bool drain = clash(state.in_flight, steps[index].summary.all);
+      const bool drain = clash(state.in_flight, steps[index].summary.undrained);
       if (drain || clash(state.trailing, steps[index].summary.exposed)) {
-        auto barrier = Builder(steps[index].op).make<tile::BarrierOp>(false, false, drain);
+        auto barrier = Builder(steps[index].op).make<tile::BarrierOp>(false, drain && mixes_proxies_, drain);
         steps.insert(steps.begin() + index, {barrier, of_statement(barrier)});
       }
       const Summary& next = steps[index].summary;
-      if (auto barrier = dyn_cast<tile::BarrierOp>(steps[index].op); barrier && barrier.getDrain()) {
-        // Later accesses by the threads must come after the stores; later stores do so by themselves.
-        if (llvm::any_of(state.in_flight, [&](const Touch& store) { return has_plain_access(store.root); }))
-          barrier.setFenceGlobal(true);
-        state.in_flight.clear();
-      }
+      if (!state.always_drains) add(state.undrained, next.undrained);
+      if (next.always_drains) state.in_flight.clear();
+      state.always_drains |= next.always_drains;
       fence(next.first_barriers, state.trailing);
       if (!state.always_meets) {
         add(state.exposed, next.exposed);
@@ -191,6 +193,7 @@ class Barriers {
   }
 
   DenseSet<Value> written_, async_;
+  bool mixes_proxies_ = false;  // threads access what TMA stores; a later TMA store needs no fence
 };
 
 }  // namespace

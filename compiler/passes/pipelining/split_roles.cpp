@@ -16,7 +16,8 @@ namespace {
 bool is_handed(Operation* op) {
   auto fetch = dyn_cast<tile::FetchOp>(op);
   tile::RingOp ring = fetch ? ring_of(fetch.getTile()) : nullptr;
-  return isa<tile::AcquireOp, tile::CommitOp>(op) || (ring && ring.getHanded());
+  if (isa<tile::AcquireOp, tile::CommitOp>(op)) ring = op->getOperand(0).getDefiningOp<tile::RingOp>();
+  return ring && ring.getHanded();
 }
 
 // Erases the ops that are not needed. A carried value that only they computed becomes zero, and nothing reads it.
