@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/analysis/effects.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/support/module.h"
 
@@ -163,7 +164,10 @@ Value MemoryRun::with_sign(Value value) const { return emit_.bitcast(value, emit
 Value MemoryRun::load() {
   const Type type = emit_.run_type(tile::without_sign(element_), count_);
   if (pointer_) {
-    const std::string callee = count_ == 1 ? "load_global" : fmt::format("load_global<{}>", count_);
+    const bool streams = count_ * bits_of(access_.memory) == 8 * layout::vector_bytes &&
+                         statement_of(access_.op)->hasAttr(streaming_attribute);
+    const std::string callee =
+        count_ == 1 ? "load_global" : fmt::format("{}_global<{}>", streams ? "stream" : "load", count_);
     return emit_.bitcast(emit_.read(callee, with_mask({pointer_, offset_}), emit_.run_type(element_, count_)), type);
   }
   const std::string element = simt::spelling(tile::without_sign(element_));

@@ -2,7 +2,6 @@
 
 #include "compiler/analysis/liveness.h"
 #include "compiler/support/attributes.h"
-#include "compiler/support/tuning.h"
 
 namespace kiln::compiler {
 
@@ -25,9 +24,8 @@ Occupancy plan_occupancy(tile::RolesOp roles, int shared_bytes) {
     return 512 / static_cast<int>(llvm::divideCeil(blocks * threads, warpgroup)) / 8 * 8;
   };
   const int lean = consumers + static_cast<int>(roles.getWarps()) * layout::warp_size, full = consumers + warpgroup;
-  for (int blocks = std::clamp(target.shared_per_sm / (shared_bytes + target.reserved_shared()), 1,
-                               tuning("blocks", most_blocks));
-       ; --blocks) {
+  for (int blocks = std::clamp(target.shared_per_sm / (shared_bytes + target.reserved_shared()), 1, most_blocks);;
+       --blocks) {
     if (blocks > 1 && blocks * full > target.threads_per_sm) continue;
     const int start = entry(full, blocks), pool = start * full;
     if (entry(lean, blocks) >= std::min(need, most_registers) + 16 || start <= least_for_producer) {

@@ -136,34 +136,32 @@ struct RegisterDigits {
 
 void Lowering::lower(tile::FetchOp fetch, Scope& scope) {
   const Transfer transfer = Transfer::of(fetch);
-  const SmallVector<int> box = fetch.getMulticast() ? *transfer.half_box() : transfer.box();
-  MappedTensor tensor(*this, scope, transfer, box);
   note(fetch, fetch.getMulticast() ? "TMA, multicast to two blocks" : "TMA");
-  layout::Digits boxes;
-  for (auto [axis, extent] : llvm::enumerate(box))
-    boxes.push_back({static_cast<int>(transfer.layout.shape[axis]) / extent, static_cast<int>(axis), extent});
-
   emit.when(alone ? emit.truth(true) : equal(thread, 0), [&] {
     const Int barrier = fill_barrier(ring_of(fetch.getTile())), slot = slot_of(fetch.getTile());
     if (!alone)
       emit.call("expect_bytes", {barrier, emit.number(fetch.getTile().getType().getSize() * transfer.layout.bits / 8)});
-    auto load = [&](Int number, bool multicast) {
-      const auto steps = llvm::map_to_vector(llvm::seq(static_cast<int>(box.size())),
-                                             [&](int axis) { return position(boxes, number, axis); });
-      const SharedOffset offset = shared_offset(transfer.layout, steps, /*swizzle=*/false);
-      SmallVector<Value> values{slot + offset.varying + offset.fixed, tensor.map(), barrier};
-      if (multicast) values.push_back(emit.number(3));
-      llvm::append_range(values, tensor.coordinates(steps));
-      emit.call(multicast ? "tma_multicast" : "tma_load", values);
+    // Each block of a pair loads every other box.
+    auto load = [&](ArrayRef<int> box, bool multicast) {
+      MappedTensor tensor(*this, scope, transfer, box);
+      layout::Digits boxes;
+      for (auto [axis, extent] : llvm::enumerate(box))
+        boxes.push_back({static_cast<int>(transfer.layout.shape[axis]) / extent, static_cast<int>(axis), extent});
+      const Int rank = multicast ? emit(emit.compute("cluster_rank", {}, emit.getI32Type())) : emit.number(0);
+      if (multicast) set_range(rank, 0, 1);
+      emit.unrolled(layout::count(boxes), multicast ? 2 : 1, "box", [&](Int number) {
+        const auto steps = llvm::map_to_vector(llvm::seq(static_cast<int>(box.size())),
+                                               [&](int axis) { return position(boxes, number + rank, axis); });
+        const SharedOffset offset = shared_offset(transfer.layout, steps, /*swizzle=*/false);
+        SmallVector<Value> values{slot + offset.varying + offset.fixed, tensor.map(), barrier};
+        if (multicast) values.push_back(emit.number(3));
+        llvm::append_range(values, tensor.coordinates(steps));
+        emit.call(multicast ? "tma_multicast" : "tma_load", values);
+      });
     };
     emit.branch(
-        fetch.getMulticast() ? paired : emit.truth(false),
-        [&] {
-          const Value rank = emit.compute("cluster_rank", {}, emit.getI32Type());
-          set_range(rank, 0, 1);
-          emit.unrolled(layout::count(boxes), 2, "box", [&](Int number) { load(number + rank, true); });
-        },
-        [&] { emit.unrolled(layout::count(boxes), 1, "box", [&](Int number) { load(number, false); }); });
+        fetch.getMulticast() ? paired : emit.truth(false), [&] { load(*transfer.half_box(), true); },
+        [&] { load(transfer.box(), false); });
   });
 }
 

@@ -1,6 +1,5 @@
 // The list of passes, and the driver that runs it.
 #include "compiler/pipeline.h"
-#include "compiler/support/tuning.h"
 
 #include <mlir/IR/Verifier.h>
 
@@ -125,7 +124,6 @@ std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view m
   OwningOpRef<tile::KernelOp> kernel = parse_kernel(context, mlir);
   runtime::Program program{.arch = options.arch, .precise = options.precise, .signature = signature_of(*kernel)};
   bind(*kernel, options, program);
-  tuning_title = kernel->getTitle().str();
   std::vector<runtime::Note>& remarks = program.report.remarks;
   const ScopedDiagnosticHandler listener(&context, [&](Diagnostic& diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Remark) return failure();

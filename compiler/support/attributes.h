@@ -28,6 +28,8 @@ inline constexpr llvm::StringLiteral pinned_attribute = "tile.pinned";
 inline constexpr llvm::StringLiteral spare_attribute = "tile.spare";
 /// On a `tile.parallel` that copies a tensor to a shared tile by cp.async: the elements of each copy.
 inline constexpr llvm::StringLiteral async_attribute = "tile.async";
+/// On a `tile.parallel` that copies a window of a tensor to a shared tile, and so has no use for the L1 cache.
+inline constexpr llvm::StringLiteral streaming_attribute = "tile.streaming";
 /// On a `tile.release` or a `tile.parallel` that frees or fills another slot than the statements before it read.
 inline constexpr llvm::StringLiteral settled_attribute = "tile.settled";
 /// On a shared `tile.alloc`: where its first slot starts. On a handed `tile.ring`: where its barriers do. On the

@@ -16,7 +16,7 @@ from cases import F16, Call, Case, Inputs, Program, gemm
 # block_m, block_n, block_k, stages, threads
 Shape = tuple[int, int, int, int, int]
 AMPERE_SHAPES = [(128, 256, 64, 3, 256), (256, 128, 64, 3, 256), (128, 128, 64, 3, 128), (128, 128, 32, 4, 128)]
-TURING_SHAPES = [(128, 256, 32, 2, 256), (256, 128, 32, 2, 256), (128, 128, 64, 2, 256), (128, 128, 32, 2, 128)]
+TURING_SHAPES = [(128, 256, 32, 2, 256), (256, 128, 32, 2, 256), (128, 128, 64, 2, 128), (128, 128, 32, 2, 128)]
 
 
 @triton.jit

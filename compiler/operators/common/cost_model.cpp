@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compiler/targets/target.h"
 
@@ -22,6 +23,7 @@ constexpr double merge_cost = 4000;   // zeroing a split's counters and their ro
 constexpr double part_cost = 80;      // waiting for each part
 
 constexpr int barrier_bytes = 1024;
+constexpr int least_paired_tile = 128 * 128;
 constexpr int most_unpaired = 12;  // a longer odd row of blocks is rounded up to whole clusters
 
 double whole(double total, double part) { return std::ceil(total / part); }
@@ -46,8 +48,14 @@ double multiply_rate(const Machine& machine, DType type, bool tf32) {
   return bit_width(type) <= 8 && (is_integer(type) || native_fp8) ? 2 * half : half;
 }
 
+double straddling_of(const TensorView& matrix) {
+  constexpr std::int64_t line_bits = 1024;
+  const std::int64_t pitch = std::max(matrix.stride(-1), matrix.stride(-2)) * bit_width(matrix.dtype());
+  return 1 - static_cast<double>(std::gcd(pitch, line_bits)) / line_bits;
+}
+
 double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits, Merge merge) {
-  const auto [m, n, k, batch, a_bits, b_bits, out_bits, rate] = product;
+  const auto [m, n, k, batch, a_bits, b_bits, out_bits, rate, straddling] = product;
   const double a_bytes = tile.m * a_bits / 8.0 * tile.k, b_bytes = tile.n * b_bits / 8.0 * tile.k;
   double down = whole(m, tile.m), across = whole(n, tile.n);
 
@@ -56,13 +64,15 @@ double estimate_cycles(const Machine& machine, const Product& product, const Til
                b_loaded = b_bytes * std::min(1.0 * n / tile.n, 1.0);
   double from_l2 = a_loaded + b_loaded;
   double& paired = b_bytes >= a_bytes ? down : across;
-  const bool may_pair = machine.hopper && (splits == 1 || merge == Merge::second_launch);
+  const bool may_pair = machine.hopper && (tile.m * tile.n >= least_paired_tile || straddling > 0) &&
+                        (splits == 1 || merge == Merge::second_launch);
   if (may_pair && (std::fmod(paired, 2) == 0 || paired > most_unpaired)) {
     paired = 2 * whole(paired, 2);
     from_l2 -= (b_bytes >= a_bytes ? b_loaded : a_loaded) / 2;
   }
   const double blocks = down * across * batch * splits, busy = std::min(blocks / machine.sms, 1.0);
-  const double loading = std::max((a_loaded + b_loaded) / l2_rate_alone, from_l2 * busy / l2_rate_together);
+  const double loading = std::max({(a_loaded + b_loaded) / l2_rate_alone, from_l2 * (1 + straddling) / l2_rate_alone,
+                                   from_l2 * busy / l2_rate_together});
 
   // Each warpgroup's 64 rows read all of B. Elsewhere the warps form a square, and each reads its own rows and columns.
   const double read =

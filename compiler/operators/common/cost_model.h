@@ -3,6 +3,7 @@
 
 #include <kiln/device.h>
 #include <kiln/dtype.h>
+#include <kiln/view.h>
 
 #include <cstdint>
 
@@ -26,7 +27,12 @@ struct Product {
   int a_bits = 16, b_bits = 16, out_bits = 16;
   /// Multiply-adds of one SM in a cycle: see `multiply_rate`.
   double rate = 0;
+  /// The share of the operands' 128-byte pieces that lie across two cache lines, and so cost two requests.
+  double straddling = 0;
 };
+
+/// That share for a matrix.
+double straddling_of(const TensorView& matrix);
 
 struct TileShape {
   int m = 0, n = 0, k = 0, threads = 0;

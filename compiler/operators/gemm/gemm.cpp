@@ -88,8 +88,16 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
 
   Launcher launcher("gemm", options.call, out);
   const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
-  const GemmProblem problem = {out.extent(-2), out.extent(-1), a.extent(-1),      batched ? a.extent(0) : 1, a.dtype(),
-                               out.dtype(),    tf32,           a.stride(-1) == 1, b.stride(-2) == 1};
+  const GemmProblem problem = {out.extent(-2),
+                               out.extent(-1),
+                               a.extent(-1),
+                               batched ? a.extent(0) : 1,
+                               a.dtype(),
+                               out.dtype(),
+                               tf32,
+                               a.stride(-1) == 1,
+                               b.stride(-2) == 1,
+                               (straddling_of(a) + straddling_of(b)) / 2};
   Settings tiling = launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
   const int splits = tiling.take("splits");
   const bool two_launches = tiling.take("two_launches") != 0;

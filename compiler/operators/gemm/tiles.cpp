@@ -5,6 +5,7 @@
 #include <cmath>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -29,6 +30,8 @@ constexpr auto hopper_tiles = std::to_array<Row>({{128, 256, 128, 256, 4},
                                                   {64, 64, 256, 128, 6},
                                                   {64, narrow, 256, 128, 10},
                                                   {128, narrow, 256, 128, 6, false}});
+// It loads least for each product, which counts where requests to L2 are the limit.
+constexpr Row thrifty_tile = {256, 160, 128, 256, 4, false};
 constexpr auto ampere_tiles = std::to_array<Row>({{128, 256, 128, 256, 3},
                                                   {128, 128, 64, 128, 4},
                                                   {64, 128, 128, 128, 3, false},
@@ -108,7 +111,8 @@ double cycles_of(const Machine& machine, const GemmProblem& problem, const GemmC
                      bits,
                      bits,
                      bit_width(problem.out),
-                     multiply_rate(machine, problem.a, problem.tf32)};
+                     multiply_rate(machine, problem.a, problem.tf32),
+                     problem.straddling};
   TileShape tile = choice.tile;
   if (choice.swapped) {
     std::swap(product.m, product.n);
@@ -122,6 +126,8 @@ std::vector<Row> rows_that_suit(const Machine& machine, const GemmProblem& probl
   std::vector<Row> rows;
   std::ranges::copy_if(rows_for(machine, problem), std::back_inserter(rows),
                        [&](const Row& row) { return (row.columns == narrow) == is_skinny; });
+  if (machine.hopper && !is_skinny && problem.straddling > 0 && bit_width(problem.a) == 16)
+    rows.insert(rows.begin() + 1, thrifty_tile);
   return rows;
 }
 
@@ -132,7 +138,18 @@ int most_splits(const Machine& machine, const GemmProblem& problem, const TileSh
   return static_cast<int>(std::min(machine.sms / std::max(tiles, 1.0), 1.0 * problem.k / tile.k / least_steps));
 }
 
+// With few rows the time is that of reading B, which is least when each SM streams one equal share of it.
+std::optional<GemmChoice> one_tile_each(const Machine& machine, const GemmProblem& problem) {
+  constexpr int rows = 64, narrowest = 48, widest = 128;
+  const double width = 8 * std::ceil(static_cast<double>(problem.n) / machine.sms / 8);
+  const bool applies = machine.hopper && problem.m <= rows && problem.batch == 1 && problem.b_along_k &&
+                       bit_width(problem.a) == 16 && width >= narrowest && width <= widest;
+  if (!applies) return std::nullopt;
+  return choice_of(machine, problem, {problem.m <= narrow ? narrow : rows, static_cast<int>(width), 256, 128, 8});
+}
+
 GemmChoice search(const Machine& machine, const GemmProblem& problem) {
+  if (const std::optional<GemmChoice> streaming = one_tile_each(machine, problem)) return *streaming;
   GemmChoice best;
   double least = 0;
   const auto consider = [&](const GemmChoice& choice) {

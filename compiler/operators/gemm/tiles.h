@@ -15,6 +15,7 @@ struct GemmProblem {
   DType a = f16, out = f16;
   bool tf32 = false;
   bool a_along_k = true, b_along_k = true;  // whether K is the operand's axis of stride 1
+  double straddling = 0;                    // as in `Product`
 
   bool operator==(const GemmProblem&) const = default;
 };

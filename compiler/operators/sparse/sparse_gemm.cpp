@@ -21,28 +21,29 @@ bool is_fp8(DType type) { return type == e4m3 || type == e5m2; }
 int sparse_bits(DType type) { return bit_width(type) / 2 + 4 / group_size(type); }
 
 Settings tiles_for(const Machine& machine, DType type, DType out, std::int64_t m, std::int64_t n, std::int64_t k) {
-  constexpr std::array<std::array<int, 2>, 8> shapes = {
-      {{256, 128}, {128, 256}, {128, 128}, {128, 64}, {64, 64}, {128, 32}, {64, 32}, {64, 16}}};
-  // TMA needs 16 bytes of metadata in a row. Elsewhere a row of B's tile is 128 bytes, or 64 where A is expanded.
-  const int depth = machine.hopper ? 32 * group_size(type) : (machine.version >= 80 ? 1024 : 512) / bit_width(type);
+  constexpr std::array<std::array<int, 2>, 7> shapes = {
+      {{128, 256}, {128, 128}, {128, 64}, {64, 64}, {128, 32}, {64, 32}, {64, 16}}};
   // fp8 has a second accumulator, for its sums in true f32.
-  const int most_results = machine.hopper && !is_fp8(type) ? 256 * 128 : 128 * 128;
+  const int widest = machine.hopper && !is_fp8(type) ? 256 : 128;
   const double rate = multiply_rate(machine, type, /*tf32=*/true) * (machine.version >= 80 ? 2 : 1);
   const Product product{m, n, k, 1, sparse_bits(type), bit_width(type), bit_width(out), rate};
-
   TileShape best;
   double least = std::numeric_limits<double>::infinity();
   for (const auto [rows, columns] : shapes) {
-    if (rows * columns > most_results) continue;
+    if (columns > widest || (columns >= 2 * n && columns > shapes.back()[1])) continue;
     const bool two_groups = machine.hopper ? rows >= 128 : rows * columns >= 128 * 128;
-    const TileShape tile{rows, columns, depth, two_groups ? 256 : 128};
+    // A row of B's tile is 128 bytes; twice that in Hopper's narrower tiles, and half where A is expanded.
+    const int row_bytes = machine.hopper && columns < 256 ? 256 : machine.version >= 80 ? 128 : 64;
+    const TileShape tile{rows, columns, row_bytes * 8 / bit_width(type), two_groups ? 256 : 128};
     const double cycles = estimate_cycles(machine, product, tile);
     if (cycles < least) std::tie(best, least) = std::pair(tile, cycles);
   }
-  const int stage_bytes = (best.m * product.a_bits + best.n * product.b_bits) * depth / 8;
+  const int stage_bytes = (best.m * product.a_bits + best.n * product.b_bits) * best.k / 8;
   const int stages = machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, 0, machine.hopper ? 8 : 3);
-  return {{"block_m", best.m}, {"block_n", best.n},       {"block_k", depth},
-          {"stages", stages},  {"threads", best.threads}, {"meta_steps", 1}};
+  // TMA takes as long for a short row of metadata as for a whole sector, which describes 64 groups.
+  const int meta_steps = machine.hopper ? std::max(64 * group_size(type) / best.k, 1) : 1;
+  return {{"block_m", best.m}, {"block_n", best.n},       {"block_k", best.k},
+          {"stages", stages},  {"threads", best.threads}, {"meta_steps", meta_steps}};
 }
 
 std::vector<Description> configurations(const Machine& machine) {

@@ -9,7 +9,6 @@
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
-#include "compiler/support/tuning.h"
 
 namespace kiln::compiler {
 
@@ -152,7 +151,7 @@ class Stager {
 
   void by_tma(WindowStore window) {
     const auto piece = piece_of(window);
-    if (!piece || tuning("flush", 1) == 0) return;
+    if (!piece) return;
     Builder builder(window.loop);
     const SmallVector<Value> start = start_of(builder, window);
     const DType type = dtype_of(window.store.getMemory());

@@ -8,7 +8,6 @@
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
-#include "compiler/support/tuning.h"
 
 namespace kiln::compiler {
 
@@ -101,7 +100,8 @@ class Placement {
       // An odd block is paired with an idle one only where that wastes little.
       constexpr int many = 12;
       whole = extents_[cluster_axis_];
-      paired = builder_(named(is_multiple(whole, 2) | (whole > many), "paired"));
+      paired = builder_(
+          named((is_multiple(whole, 2) | (whole > many)) & halves_hold_elements() & multicast_pays(), "paired"));
       pair_bit = builder_(named(select(paired, 1, 0), "pair_bit"));
       extents_[cluster_axis_] = positive((whole + pair_bit) >> pair_bit);
     }
@@ -161,10 +161,7 @@ class Placement {
       if (!is_single && axis.multicast_bytes > 0 && axis.multicast_bytes >= most)
         std::tie(most, cluster_axis_) = std::pair(axis.multicast_bytes, number);
     }
-    if (cluster_axis_ < 0 || tuning("cluster", 1) == 0) {
-      cluster_axis_ = -1;
-      return;
-    }
+    if (cluster_axis_ < 0) return;
     if (!may_repeat_silently(kernel_)) {
       remark(grid_, "blocks do not share loads by multicast, since the kernel has atomics or reads what it writes");
       cluster_axis_ = -1;
@@ -174,6 +171,31 @@ class Placement {
     for (tile::FetchOp fetch : axes_[cluster_axis_].multicasts) fetch.setMulticast(true);
   }
 
+  // A box that is wholly out of range is slow, since each of its lines reads the tensor's first bytes.
+  Int halves_hold_elements() {
+    Int all = builder_.truth(true);
+    for (const tile::FetchOp fetch : axes_[cluster_axis_].multicasts) {
+      const Transfer transfer = Transfer::of(fetch);
+      if (transfer.half_box() == transfer.box()) continue;
+      const int along = 1 - transfer.layout.unit_axis;
+      all = all & (builder_(bounds_of(transfer.tensor, transfer.axes[along]).extent) > (*transfer.half_box())[along]);
+    }
+    return all;
+  }
+
+  // The short trips of small products lose more by keeping two blocks in step than they gain, unless rows lie across
+  // cache lines, which doubles the requests. A cluster's blocks are neighbours on the chip all the same.
+  Int multicast_pays() {
+    constexpr int large = 128 * 128, line_bits = 1024;
+    auto is_large = [](tile::MmaOp mma) { return mma.getC().getType().getSize() >= large; };
+    Int pays = builder_.truth(llvm::any_of(collect<tile::MmaOp>(kernel_), is_large));
+    for (tile::FetchOp fetch : axes_[cluster_axis_].multicasts) {
+      const Value row = bounds_of(fetch.getTensor(), tensor_facts(fetch.getTensor()).unit_axis).extent;
+      pays = pays | !is_multiple(builder_(row), line_bits / bits_of(fetch.getTile()));
+    }
+    return pays;
+  }
+
   bool has_l2_order() const { return axes_.size() > 1 && axes_[0].common_bytes > 0 && axes_[1].common_bytes > 0; }
 
   // Blocks that run at the same time should cover a patch that loads as little as possible: a band of rows is walked
@@ -181,7 +203,7 @@ class Placement {
   SmallVector<Int> indices_of(Int work) {
     SmallVector<Int> indices;
     if (has_l2_order()) {
-      const double resident = tuning("ka", 128);
+      constexpr double resident = 128;
       const double best =
           std::sqrt(resident * static_cast<double>(axes_[1].common_bytes) / static_cast<double>(axes_[0].common_bytes));
       const int band =

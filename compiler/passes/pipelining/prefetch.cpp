@@ -7,6 +7,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/fetch_loop.h"
 #include "compiler/passes/pipelining/lookahead.h"
+#include "dialects/simt/ops.h"
 
 namespace kiln::compiler {
 
@@ -31,27 +32,23 @@ Value loaded_tile(Operation* op) {
   return loads && written && overwrites(op, written) ? written : Value();
 }
 
-// Does `load` with the values of `mapping`, into `tile` in place of its own.
-void load_into(Builder& builder, Operation* load, IRMapping& mapping, Value tile) {
+// The index of the trip after the one at `index`. The last trip gives its own, and so loads its data again: a branch
+// would keep the loads apart from the work that hides them.
+Int trip_after(scf::ForOp loop, Int index) {
+  const Int step = (*index.builder)(loop.getStep());
+  return index + select(step < (*index.builder)(loop.getUpperBound()) - index, step, 0);
+}
+
+// Does `load` for the trip at `index`, into `tile` in place of its own.
+void load_for(scf::ForOp loop, Int index, Operation* load, Value tile) {
+  Builder& builder = *index.builder;
+  IRMapping mapping = values_in_trip(builder, loop, index, load);
   mapping.map(loaded_tile(load), tile);
   Operation* copy = builder.clone(*load, mapping);
   if (auto fetch = dyn_cast<tile::FetchOp>(copy)) {
     fetch_by_threads(builder, fetch, tile);
     fetch.erase();
   }
-}
-
-// The last trip loads its own data again, since a branch would keep the loads apart from the work that hides them.
-void load_for_next_trip(Builder& builder, scf::ForOp loop, Operation* load, Value next) {
-  const Int index = builder(loop.getInductionVar()), step = builder(loop.getStep());
-  const Int later = index + select(step < builder(loop.getUpperBound()) - index, step, 0);
-  IRMapping mapping = values_in_trip(builder, loop, later, load);
-  load_into(builder, load, mapping, next);
-}
-
-void load_for_first_trip(Builder& builder, scf::ForOp loop, Operation* load, Value tile) {
-  IRMapping mapping = values_in_trip(builder, loop, loop.getLowerBound(), load);
-  load_into(builder, load, mapping, tile);
 }
 
 Value registers_for(Builder& builder, Value tile) {
@@ -65,10 +62,21 @@ void hold_in_registers(scf::ForOp loop, Operation* load) {
   Builder builder(load);
   builder.setInsertionPoint(loop);
   const Value next = registers_for(builder, tile);
-  builder.branch(has_trips(builder, loop), [&] { load_for_first_trip(builder, loop, load, next); });
+  builder.branch(has_trips(builder, loop), [&] { load_for(loop, builder(loop.getLowerBound()), load, next); });
   builder.setInsertionPoint(load);
   builder.copy(next, tile);
-  load_for_next_trip(builder, loop, load, next);
+  load_for(loop, trip_after(loop, builder(loop.getInductionVar())), load, next);
+}
+
+// Runs `body` once in each trip: after the first step of its first gemm, so that the others hide it, or else here.
+void amid_work(Builder& builder, scf::ForOp loop, function_ref<void()> body) {
+  for (scf::ForOp steps : loop.getBody()->getOps<scf::ForOp>()) {
+    auto unroll = steps->getAttrOfType<IntegerAttr>(simt::unroll_attribute);
+    if (!unroll || unroll.getInt() != 0 || !holds<tile::MmaOp>(steps)) continue;
+    builder.setInsertionPoint(steps.getBody()->getTerminator());
+    return builder.branch(equal(builder(steps.getInductionVar()), steps.getLowerBound()), body);
+  }
+  body();
 }
 
 // With two slots for each tile, a trip needs one barrier instead of two.
@@ -79,6 +87,9 @@ void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
   const Int runs = has_trips(builder, loop);
   const auto held = llvm::map_to_vector(tiles, [&](Value tile) { return registers_for(builder, tile); });
   tile::RingOp ring = declare_ring(kernel_of(loop), tiles, 2, /*handed=*/false);
+  auto load_all = [&](Int index) {
+    for (auto [load, next] : llvm::zip(loads, held)) load_for(loop, index, load, next);
+  };
   auto fill = [&](bool settled) {
     builder.make<tile::AcquireOp>(ring);
     for (auto [next, tile] : llvm::zip(held, tiles)) {
@@ -88,26 +99,32 @@ void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
     builder.make<tile::CommitOp>(ring);
   };
   builder.branch(runs, [&] {
-    for (auto [load, next] : llvm::zip(loads, held)) load_for_first_trip(builder, loop, load, next);
+    load_all(builder(loop.getLowerBound()));
     fill(/*settled=*/false);
+    load_all(trip_after(loop, builder(loop.getLowerBound())));
   });
   builder.setInsertionPointToStart(loop.getBody());
   builder.make<tile::WaitOp>(ring);
-  for (auto [load, next] : llvm::zip(loads, held)) load_for_next_trip(builder, loop, load, next);
   builder.make<tile::BarrierOp>();
-  builder.setInsertionPoint(loop.getBody()->getTerminator());
-  fill(/*settled=*/true);
+  amid_work(builder, loop, [&] {
+    fill(/*settled=*/true);
+    load_all(trip_after(loop, trip_after(loop, builder(loop.getInductionVar()))));
+  });
+  // The last slot is filled in vain, and its memory may be another tile's next.
   builder.setInsertionPointAfter(loop);
-  builder.branch(runs, [&] { builder.make<tile::WaitOp>(ring); });
+  builder.branch(runs, [&] {
+    builder.make<tile::WaitOp>(ring);
+    builder.make<tile::BarrierOp>();
+  });
   ring->setAttr(pinned_attribute, builder.getUnitAttr());
 }
 
-// Whether what `load` writes is a shared tile that only the rest of its trip uses.
+// Whether what `load` writes is a shared tile that only the threads use, in the rest of its trip.
 bool suits_ring(Operation* load) {
   const Value tile = loaded_tile(load);
   return is_shared(tile) && llvm::all_of(users_of(tile), [&](Operation* user) {
            Operation* statement = load->getBlock()->findAncestorOpInBlock(*user);
-           return statement && !statement->isBeforeInBlock(load);
+           return statement && !statement->isBeforeInBlock(load) && !is_wgmma(user);
          });
 }
 

@@ -7,7 +7,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/lookahead.h"
 #include "compiler/support/attributes.h"
-#include "compiler/support/tuning.h"
 
 namespace kiln::compiler {
 
@@ -78,7 +77,6 @@ void rotate(scf::ForOp loop) {
 }  // namespace
 
 void rotate_loops(tile::KernelOp kernel) {
-  if (tuning("rotate", 1) == 0) return;
   for (scf::ForOp loop : collect_backwards<scf::ForOp>(kernel)) {
     if (stages_of(loop) >= 2 && loop->getParentOfType<tile::RolesOp>()) rotate(loop);
   }

@@ -47,6 +47,20 @@ template <int N, class T> KILN_INLINE Vec<T, N> load_global(const T* base, i64 o
   return x;
 }
 
+// @provides stream_global
+// Loads 16 bytes past L1, and has L2 fetch the rest of their line. The compiler may not delay the load.
+template <int N, class T> KILN_INLINE Vec<T, N> stream_global(const T* base, i64 offset, bool inside = true) {
+#ifdef KILN_EMULATOR
+  return load_global<N>(base, offset, inside);
+#else
+  uint4 x = {};
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cg.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];}"
+               : "+r"(x.x), "+r"(x.y), "+r"(x.z), "+r"(x.w)
+               : "l"(global_bytes<MemoryUse::read, N>(base, offset)), "r"(i32(inside)) : "memory");
+  return bitcast<Vec<T, N>>(x);
+#endif
+}
+
 // @provides store_global
 template <class T> KILN_INLINE void store_global(T* base, i64 offset, typename Choose<true, T, T>::type x, bool inside = true) {
   if (!inside) return;
