@@ -91,7 +91,9 @@ class Barriers {
     Summary summary;
     if (auto barrier = dyn_cast<tile::BarrierOp>(op))
       return {.first_barriers = {barrier}, .always_meets = true, .always_drains = barrier.getDrain()};
-    if (isa<tile::WaitOp, tile::ReleaseOp>(op) || op->hasAttr(settled_attribute)) return summary;
+    // The stores that fill a slot through registers count from the wait for that slot.
+    const bool ends_stores = isa<tile::WaitOp>(op) && op->getOperand(0).getDefiningOp()->hasAttr(pinned_attribute);
+    if ((isa<tile::WaitOp, tile::ReleaseOp>(op) && !ends_stores) || op->hasAttr(settled_attribute)) return summary;
     auto loop = dyn_cast<tile::ParallelOp>(op);
     const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();
     auto fetch = dyn_cast<tile::FetchOp>(op);
@@ -100,7 +102,7 @@ class Barriers {
       const Touch touch{effect.root, effect.writes, single, is_ordering_atomic(effect.op), isa<tile::FlushOp>(op)};
       if (touch.by_tma && !is_tensor(touch.root)) continue;  // each warp has its own part of the staging tile
       // A wait stands for the end of what it waits for, which was checked when it began.
-      if (!isa<tile::CopyWaitOp, tile::MmaWaitOp>(op)) add(summary.exposed, touch);
+      if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later =
           fetch && effect.writes && (fetch.getEngine() == tile::Engine::async || ring_of(effect.root));
       if (!ends_later) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);

@@ -92,6 +92,8 @@ std::string obstacle_to_lookahead(Operation* load, scf::ForOp loop) {
     if (has_hidden_effects(op)) return "it has other effects";
     for (const Effect& effect : effects_of(op)) {
       if (op == load && effect.writes) continue;
+      // Reading one may yet take a copy through shared memory, which could not run ahead with it.
+      if (is_fragment(effect.root)) return "its address depends on the fragment " + name_of(effect.root);
       const bool is_local = loop->isAncestor(effect.root.getDefiningOp()) && !is_tensor(effect.root);
       if (effect.writes || is_local || !changes_to(effect.root, loop).empty())
         return "the loop may change " + name_of(effect.root);

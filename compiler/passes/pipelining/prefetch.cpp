@@ -110,12 +110,9 @@ void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
     fill(/*settled=*/true);
     load_all(trip_after(loop, trip_after(loop, builder(loop.getInductionVar()))));
   });
-  // The last slot is filled in vain, and its memory may be another tile's next.
+  // The last slot is filled in vain.
   builder.setInsertionPointAfter(loop);
-  builder.branch(runs, [&] {
-    builder.make<tile::WaitOp>(ring);
-    builder.make<tile::BarrierOp>();
-  });
+  builder.branch(runs, [&] { builder.make<tile::WaitOp>(ring); });
   ring->setAttr(pinned_attribute, builder.getUnitAttr());
 }
 

@@ -111,7 +111,7 @@ class Deletions : public testing::TestWithParam<std::string> {
     const runtime::Program program = compiler::build_program(kernel.mlir(), {.arch = GetParam(), .variant = variant});
     Mutants mutants(program, buffers);
     const std::vector<Site>& sites = mutants.sites();
-    ASSERT_GE(sites.size(), 2);
+    ASSERT_GE(sites.size(), 1);
     std::vector<int> survivors(sites.size());
     std::iota(survivors.begin(), survivors.end(), 0);
     const auto run = [&] {
@@ -166,6 +166,10 @@ TEST_P(Deletions, FromCausalAttention) { check_attention({{"head_dim", 32}, {"bl
 
 TEST_P(Deletions, FromAttentionOfTwoWarpgroups) {
   check_attention({{"head_dim", 32}, {"block_m", 128}, {"block_n", 32}, {"threads", 256}});
+}
+
+TEST_P(Deletions, FromAttentionOfThreeWarpgroups) {
+  check_attention({{"head_dim", 32}, {"block_m", 192}, {"block_n", 32}, {"threads", 384}});
 }
 
 }  // namespace

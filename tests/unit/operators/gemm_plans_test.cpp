@@ -82,7 +82,8 @@ TEST(GemmTiles, SuitTheShape) {
     EXPECT_THAT(count, AllOf(::testing::Ge(64), ::testing::Le(132))) << "most of one wave";
   }
   EXPECT_LT(choice(plan_for(3000, 5000, 2504), "block_n"), 256) << "a narrower tile makes as few waves";
-  EXPECT_THAT(plan_for(1, 14336, 4096).params.given(), ::testing::Contains(Param("swap", true)));
+  EXPECT_THAT(plan_for(1, 4096, 4096).params.given(), ::testing::Contains(Param("swap", true)));
+  EXPECT_EQ(blocks(1, 14336, 4096), 128) << "one tile for each SM";
   EXPECT_EQ(plan_for(4096, 4096, 4096).workspace_bytes, 0);
 }
 
@@ -116,11 +117,12 @@ TEST(GemmCode, HopperKernelsNeitherSpillNorSerialise) {
                                 {512, 4096, 4096},
                                 {1024, 1024, 1024},
                                 {64, 7168, 7168},
-                                {1, 14336, 4096},
+                                {1, 4096, 14336},
                                 {16, 1024, 16384},
                                 {512, 1024, 16384}}) {
     expect_clean(plan_for(m, n, k, inspect), "wgmma.mma_async");
   }
+  expect_clean(plan_for(1, 14336, 4096, inspect), "mma.sync");
   expect_clean(plan_for(4096, 4096, 4096, inspect, large("sm_90a"), f16, /*b_along_k=*/false), "wgmma.mma_async");
   for (const DType type : {i8, e4m3})
     expect_clean(plan_for(8192, 8192, 8192, inspect, large("sm_90a"), type), "wgmma.mma_async");

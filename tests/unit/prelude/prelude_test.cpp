@@ -38,6 +38,7 @@ constexpr const char* for_any_target = R"(
   store_nibble(t, 1, load_nibble<u4>(floor_div(t, block_count()), 0));
   store_shared(ceil_div(t, block_index()), load_matrices<f16, 4, true>(warp_index() + cluster_rank()));
   store_global(pointer_at<f32>(address_of(p)), 0, load_global(Table<f32, 2>{}.data, 0));
+  store_global(p, 4 * t, stream_global<4>(p, 4 * t, t < 5));
   check_index(t, 5), sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
   wait_for_earlier_grids(), let_later_grids_start(), fence_barrier_init();
   if (elect_one()) print("%lld", i64(t));
@@ -54,7 +55,7 @@ constexpr const char* for_hopper = R"(
   tma_load(0, map0, 8, t), tma_load(0, map0, 8, t, 1, 2, 3, 4), tma_multicast(0, map0, 8, 3, t, 1, 2);
   fence_async(), fence_async_shared(), tma_store(0, map0, t, 1, 2, 3), commit_stores(), wait_store_reads<1>(), wait_stores<0>();
   Vec<f32, 4> x = splat<4>(f32(matrix_descriptor(t, 16, 1024, 128)));
-  pin(x), end_scheduling_region(), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);
+  pin(x), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);
   if (warp_index() < 4) shrink_registers<40>(); else grow_registers<232>();
 )";
 

@@ -1,11 +1,11 @@
 // RUN: %opt --take-turns | FileCheck %s
 
-// CHECK-LABEL: "two_warpgroups"
-tile.kernel "two_warpgroups" version 1 attributes {tile.arch = "sm_90a"} {
+// CHECK-LABEL: "three_warpgroups"
+tile.kernel "three_warpgroups" version 1 attributes {tile.arch = "sm_90a"} {
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
   %n = tile.scalar "n" : i32
-  %bx = tile.grid[%n] threads 256 : (i32) -> i32
+  %bx = tile.grid[%n] threads 384 : (i32) -> i32
   %a = tile.alloc "a" : !shared
   %s = tile.alloc "s" : !sums
   %o = tile.alloc "o" : !sums
@@ -23,7 +23,7 @@ tile.kernel "a_barrier_would_deadlock" version 1 attributes {tile.arch = "sm_90a
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
   %n = tile.scalar "n" : i32
-  %bx = tile.grid[%n] threads 256 : (i32) -> i32
+  %bx = tile.grid[%n] threads 384 : (i32) -> i32
   %a = tile.alloc "a" : !shared
   %s = tile.alloc "s" : !sums
   // CHECK-NOT: _turn
@@ -33,12 +33,12 @@ tile.kernel "a_barrier_would_deadlock" version 1 attributes {tile.arch = "sm_90a
   } {tile.rotated}
 }
 
-// CHECK-LABEL: "one_warpgroup"
-tile.kernel "one_warpgroup" version 1 attributes {tile.arch = "sm_90a"} {
+// CHECK-LABEL: "two_warpgroups"
+tile.kernel "two_warpgroups" version 1 attributes {tile.arch = "sm_90a"} {
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
   %n = tile.scalar "n" : i32
-  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  %bx = tile.grid[%n] threads 256 : (i32) -> i32
   %a = tile.alloc "a" : !shared
   %s = tile.alloc "s" : !sums
   // CHECK-NOT: _turn
