@@ -48,6 +48,7 @@ struct Cursor {
 struct RingState {
   Cursor fill, read, free;
   bool filling = false;
+  Int expected_bytes;  // of the slot that a lone thread fills
   bool multicast = false, by_async = false, feeds_wgmma = false, written_by_consumer = false;
 };
 
@@ -85,7 +86,7 @@ struct Lowering {
   mlir::Value lower_scalar(mlir::Operation* op, mlir::ValueRange operands);
   void note(mlir::Operation* op, const std::string& instruction);
 
-  // parallel.cpp, reduce.cpp, mma.cpp, tma.cpp, roles.cpp
+  // parallel.cpp, reduce.cpp, mma.cpp, fetch.cpp, flush.cpp, roles.cpp
   void lower(tile::ParallelOp loop, Scope& scope);
   /// At least the iterations of one piece. `pieces` are the digits of the loop's registers that count them.
   void lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece);

@@ -145,14 +145,11 @@ void Lowering::lower_ring_step(Operation* step) {
   if (isa<tile::AcquireOp>(step)) {
     state.filling = true;
     take(emit, ring, state.fill, /*empty=*/true);
-    if (!alone) return;
-    int64_t bytes = 0;
-    for (const Value tile : ring.getTiles())
-      bytes += cast<tile::BufferType>(tile.getType()).getSize() * bits_of(tile) / 8;
-    emit.call("arrive_expecting", {fill_barrier(ring), emit.number(bytes)});
+    state.expected_bytes = emit.number(0);
   } else if (isa<tile::CommitOp>(step)) {
     state.filling = false;
-    if (!ring.getHanded() || alone) return;
+    if (!ring.getHanded()) return;
+    if (alone) return void(emit.call("arrive_expecting", {fill_barrier(ring), state.expected_bytes}));
     if (state.by_async) emit.call("arrive_after_copies", fill_barrier(ring).value);
     emit.call("sync_warp");
     emit.when(equal(lane(), 0), [&] { emit.call("arrive", fill_barrier(ring).value); });

@@ -116,12 +116,13 @@ void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
   ring->setAttr(pinned_attribute, builder.getUnitAttr());
 }
 
-// Whether what `load` writes is a shared tile that only the threads use, in the rest of its trip.
+// Whether what `load` writes is a shared tile that the threads only read, in the rest of its trip.
 bool suits_ring(Operation* load) {
   const Value tile = loaded_tile(load);
   return is_shared(tile) && llvm::all_of(users_of(tile), [&](Operation* user) {
            Operation* statement = load->getBlock()->findAncestorOpInBlock(*user);
-           return statement && !statement->isBeforeInBlock(load) && !is_wgmma(user);
+           return statement == load ||
+                  (statement && load->isBeforeInBlock(statement) && !is_wgmma(user) && !writes(effects_of(user), tile));
          });
 }
 

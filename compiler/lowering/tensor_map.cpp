@@ -1,0 +1,109 @@
+// A view's run-time end needs no map of its own. Its axis is given the extent 2^30, and coordinates slide so that the
+// end falls on that bound. One more dimension for each such axis, and a last one that wraps around 2^64, undo the
+// slide.
+#include "compiler/lowering/tensor_map.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+using runtime::Expr;
+
+namespace {
+
+constexpr int slide = 1 << 30, wraps = 1 << 26;
+constexpr int64_t wrap_stride = int64_t{1} << 38;  // `wraps` of these are 2^64
+
+// No extent passes 2^30, so what is out of range stays so.
+Int bounded(Int index) { return index.value.getType().isInteger(32) ? index : min(max(index, -slide), slide).narrow(); }
+
+}  // namespace
+
+MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box)
+    : emit_(lowering.emit),
+      scope_(scope),
+      transfer_(transfer),
+      sliding_(transfer.sliding_axes()),
+      bits_(transfer.layout.bits) {
+  order_.push_back(transfer.axes[transfer.layout.unit_axis]);
+  for (const int axis :
+       llvm::concat<int>(llvm::to_vector(llvm::reverse(transfer.axes)),
+                         llvm::to_vector(llvm::reverse(llvm::seq(static_cast<int>(transfer.indices.size())))))) {
+    if (!llvm::is_contained(order_, axis)) order_.push_back(axis);
+  }
+  const int argument = lowering.argument_number(root_of(transfer.tensor).getDefiningOp());
+  const runtime::TensorMap map = describe(argument, lowering.program.signature.arguments[argument].extents, box);
+  std::vector<runtime::TensorMap>& maps = lowering.program.tensor_maps;
+  const auto same = llvm::find_if(maps, [&](const runtime::TensorMap& other) {
+    return std::tie(other.argument, other.extents, other.strides, other.box, other.swizzle_bytes) ==
+           std::tie(map.argument, map.extents, map.strides, map.box, map.swizzle_bytes);
+  });
+  const int index = static_cast<int>(same - maps.begin());
+  if (same == maps.end()) maps.push_back(map);
+  map_ = lowering.parameter({runtime::Parameter::Kind::tensor_map, index},
+                            simt::OpaqueType::get(emit_.getContext(), "const __grid_constant__ TensorMap"),
+                            name_of(transfer.tensor) + "_map");
+}
+
+SmallVector<Value> MappedTensor::coordinates(ArrayRef<Int> steps) {
+  SmallVector<Value> own, ends;
+  for (const int axis : order_) {
+    const Bounds bounds = bounds_of(transfer_.tensor, axis);
+    const auto* covered = llvm::find(transfer_.axes, axis);
+    const Int high = emit_(scope_[bounds.high]);
+    Int index = emit_(scope_[transfer_.indices[axis]]);
+    if (covered != transfer_.axes.end()) index = index + steps[covered - transfer_.axes.begin()];
+    const bool slides = llvm::is_contained(sliding_, axis), is_unit = axis == order_[0];
+    if (slides) {
+      index = min(index - high, 0);
+      ends.push_back(bounded(max(high, 0)) / (is_unit ? 8 * layout::vector_bytes / bits_ : 1));
+    } else if (bounds.is_clipped()) {
+      index = select((index >= scope_[bounds.low]) & (index < high), index, slide);
+    }
+    index = bounded(index);
+    if (is_unit && bits_ == 4) index = index >> 1;
+    own.push_back(slides ? index + slide : index);
+  }
+  llvm::append_range(own, ends);
+  if (!ends.empty()) own.push_back(emit_.number(wraps));
+  return own;
+}
+
+runtime::TensorMap MappedTensor::describe(int argument, ArrayRef<Expr> extents, ArrayRef<int> box) const {
+  using Op = Expr::Op;
+  auto apply = [](Op op, const Expr& left, int64_t right) { return Expr::binary(op, left, Expr::constant(right)); };
+  auto in_bytes = [&](const Expr& elements) {
+    return bits_ == 4 ? apply(Op::div, elements, 2) : apply(Op::mul, elements, bits_ / 8);
+  };
+  const int element_bytes = std::max(bits_ / 8, 1);
+  runtime::TensorMap map{
+      .argument = argument, .element_bytes = element_bytes, .swizzle_bytes = transfer_.layout.swizzle_bytes()};
+  std::vector<Expr> end_extents, end_strides;
+  Expr undo = Expr::constant(wrap_stride);
+  for (const int axis : order_) {
+    const bool is_unit = axis == order_[0];
+    const auto* covered = llvm::find(transfer_.axes, axis);
+    const Expr stride = is_unit ? Expr::constant(element_bytes) : in_bytes({Op::stride, argument, axis});
+    const Expr extent = is_unit && bits_ == 4 ? apply(Op::ceil_div, extents[axis], 2) : extents[axis];
+    map.box.push_back(
+        covered == transfer_.axes.end() ? 1 : box[covered - transfer_.axes.begin()] / (is_unit && bits_ == 4 ? 2 : 1));
+    if (!is_unit) map.strides.push_back(stride);
+    if (!llvm::is_contained(sliding_, axis)) {
+      map.extents.push_back(extent);
+      continue;
+    }
+    map.extents.push_back(apply(Op::mul, apply(Op::min, extent, 1), slide));
+    end_extents.push_back(
+        apply(Op::add, is_unit ? apply(Op::div, extent, layout::vector_bytes / element_bytes) : extent, 1));
+    end_strides.push_back(is_unit ? Expr::constant(layout::vector_bytes) : stride);
+    undo = Expr::binary(Op::sub, undo, apply(Op::mul, stride, slide / wraps));
+  }
+  if (end_extents.empty()) return map;
+  end_extents.push_back(Expr::constant(wraps + 1));
+  end_strides.push_back(undo);
+  llvm::append_range(map.extents, end_extents);
+  llvm::append_range(map.strides, end_strides);
+  map.box.resize(map.extents.size(), 1);
+  return map;
+}
+
+}  // namespace kiln::compiler

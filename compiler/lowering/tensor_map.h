@@ -1,0 +1,29 @@
+// A tensor map among the kernel's parameters, and the coordinates that go with it.
+#pragma once
+
+#include "compiler/analysis/transfers.h"
+#include "compiler/lowering/lowering.h"
+
+namespace kiln::compiler {
+
+class MappedTensor {
+ public:
+  /// `box` has an extent for each of the tile's axes.
+  MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, llvm::ArrayRef<int> box);
+
+  mlir::Value map() const { return map_; }
+  /// The coordinates of the box that starts `steps` into the window, along each of the tile's axes.
+  llvm::SmallVector<mlir::Value> coordinates(llvm::ArrayRef<Int> steps);
+
+ private:
+  runtime::TensorMap describe(int argument, llvm::ArrayRef<runtime::Expr> extents, llvm::ArrayRef<int> box) const;
+
+  Emitter& emit_;
+  Scope& scope_;
+  const Transfer& transfer_;
+  llvm::SmallVector<int> order_, sliding_;  // the tensor's axes, innermost first
+  int bits_;
+  mlir::Value map_;
+};
+
+}  // namespace kiln::compiler
