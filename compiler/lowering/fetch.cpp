@@ -15,29 +15,40 @@ namespace {
 // A tile cut along one axis.
 struct Strips {
   int axis = 0, width = 0, count = 0;
+  int loops = 0;  // around the fetch, in which the edge stays where it is
 };
+
+bool is_invariant(Value value, scf::ForOp loop) {
+  auto is_given_inside = [&](Value operand) {
+    return isa<BlockArgument>(operand) && loop->isAncestor(operand.getParentBlock()->getParentOp());
+  };
+  Operation* source = value.getDefiningOp();
+  if (!source || !loop->isAncestor(source)) return !is_given_inside(value);
+  llvm::SetVector<Operation*> slice;
+  add_backward_slice(source, loop, slice);
+  slice.insert(source);
+  return llvm::none_of(slice, [&](Operation* op) {
+    return op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), is_given_inside);
+  });
+}
 
 // The strips along the axis on which the window stays put from trip to trip, if nothing else writes the tile.
 std::optional<Strips> strips_of(tile::FetchOp fetch) {
   constexpr int least_lines = 8, most_strips = 10;
   const Transfer transfer = Transfer::of(fetch);
   const layout::Shared& layout = transfer.layout;
-  auto loop = fetch->getParentOfType<scf::ForOp>();
+
   auto is_other_write = [&](Operation* user) { return user != fetch && writes(effects_of(user), fetch.getTile()); };
-  if (layout.shape.size() != 2 || !loop || loop->hasAttr(blocks_attribute) ||
-      llvm::any_of(users_of(fetch.getTile()), is_other_write))
-    return std::nullopt;
+  if (layout.shape.size() != 2 || llvm::any_of(users_of(fetch.getTile()), is_other_write)) return std::nullopt;
   for (const int axis : {1 - layout.unit_axis, layout.unit_axis}) {
     const Value index = transfer.indices[transfer.axes[axis]];
     const Value high = bounds_of(transfer.tensor, transfer.axes[axis]).high;
-    llvm::SetVector<Operation*> slice;
-    if (Operation* source = index.getDefiningOp(); source && loop->isAncestor(source)) {
-      add_backward_slice(source, loop, slice);
-      slice.insert(source);
-    }
-    auto varies = [&](Value value) { return llvm::is_contained(loop.getBody()->getArguments(), value); };
-    if (varies(index) || llvm::any_of(slice, [&](Operation* op) { return llvm::any_of(op->getOperands(), varies); }))
-      continue;
+    int loops = 0;
+    auto loop = dyn_cast<scf::ForOp>(fetch->getParentOp());
+    for (; loop && is_invariant(index, loop) && is_invariant(high, loop);
+         loop = dyn_cast<scf::ForOp>(loop->getParentOp()))
+      ++loops;
+    if (loops == 0) continue;
     const auto extent = static_cast<int>(layout.shape[axis]);
     int width = axis == layout.unit_axis ? transfer.box()[axis] : least_lines;
     while (axis != layout.unit_axis && width < extent && (extent % width != 0 || extent / width > most_strips))
@@ -45,7 +56,8 @@ std::optional<Strips> strips_of(tile::FetchOp fetch) {
     const Facts start = facts_of(index), end = facts_of(high);
     const bool has_no_edge =
         start.high <= end.low - extent || (start.multiple % extent == 0 && end.multiple % extent == 0);
-    if (width < extent && width <= transfer.box()[axis] && !has_no_edge) return Strips{axis, width, extent / width};
+    if (width < extent && width <= transfer.box()[axis] && !has_no_edge)
+      return Strips{axis, width, extent / width, loops};
   }
   return std::nullopt;
 }
@@ -82,21 +94,21 @@ class Fetcher {
   }
 
   Int strips_to_load(const Strips& strips) {
-    Value last, repeats;
+    Value fills;
     {
       const OpBuilder::InsertionGuard guard(emit_);
-      emit_.setInsertionPoint(lowering_.rings[ring_].fill.slot.getDefiningOp());
-      last = emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_strips", emit_.number(0));
-      repeats = emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_zeroed_slots", emit_.number(0));
+      Operation* outermost = emit_.getInsertionBlock()->getParentOp();
+      for (int left = strips.loops; !isa<scf::ForOp>(outermost) || --left > 0;) outermost = outermost->getParentOp();
+      emit_.setInsertionPoint(outermost);
+      fills = emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_fills", emit_.number(0));
     }
     const int axis = transfer_.axes[strips.axis], stages = static_cast<int>(ring_.getStages());
     const Int room = emit_(scope_[bounds_of(transfer_.tensor, axis).high]).wide() - scope_[transfer_.indices[axis]];
     const Int in_range = emit_(
         named((min(max(room, 0), strips.count * strips.width).narrow() + (strips.width - 1)) / strips.width, "strips"));
-    const Int zeroed = select(equal(in_range, emit_.get(last)), emit_.get(repeats), 0);
-    emit_.set(last, in_range);
-    emit_.set(repeats, min(zeroed + 1, stages));
-    return emit_(named(select(equal(zeroed, stages), in_range, strips.count), "needed"));
+    const Int earlier = emit_(emit_.get(fills));
+    emit_.set(fills, emit_.make<arith::AddIOp>(earlier, emit_.number(1)));  // it may wrap, which only costs time
+    return emit_(named(select(earlier >= stages, in_range, strips.count), "needed"));
   }
 
   // The digits that count the boxes in the tile.

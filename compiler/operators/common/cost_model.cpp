@@ -9,18 +9,24 @@
 namespace kiln::ops {
 namespace {
 
+// The figures are fitted to 1,100 timings of 52 shapes on an H100, which they predict to about 6%.
+
 // Bytes in a cycle.
-constexpr double shared_rate = 128;      // of one SM
-constexpr double l2_rate_alone = 56;     // into one SM
-constexpr double l2_rate_together = 36;  // into each SM when all load
-constexpr double dram_rate = 13;         // for each SM of the GPU
-constexpr double store_rate = 24;        // out of one SM's accumulators
+constexpr double shared_rate = 155;  // of one SM
+constexpr double l2_rate = 75;       // into one SM, in whole cache lines
+constexpr double merge_rate = 12;    // of the parts of a split, into one SM
+constexpr double dram_rate = 11.7;   // for each SM of the GPU
+constexpr double store_rate = 29.5;  // out of one SM's accumulators
 
 // Cycles.
-constexpr double launch_cost = 3000;  // until the first tile's operands have arrived
-constexpr double tile_cost = 400;     // draining one tile's gemms and starting the next
-constexpr double merge_cost = 4000;   // zeroing a split's counters and their round trips, or a second launch
-constexpr double part_cost = 80;      // waiting for each part
+constexpr double launch_cost = 3240;  // until the first tile's operands have arrived
+constexpr double tile_cost = 340;     // draining one tile's gemms and starting the next
+constexpr double merge_cost = 2150;   // zeroing a split's counters and their round trips, or a second launch
+constexpr double part_cost = 130;     // waiting for each part
+
+// Shares.
+constexpr double straddling_cost = 1.8;  // on top, for a piece that lies across two cache lines
+constexpr double power_cost = 0.17;      // of the time in shared memory, as which the clock falls when all SMs are busy
 
 constexpr int barrier_bytes = 1024;
 constexpr int least_paired_tile = 128 * 128;
@@ -29,7 +35,7 @@ constexpr int most_unpaired = 12;  // a longer odd row of blocks is rounded up t
 double whole(double total, double part) { return std::ceil(total / part); }
 
 // The sum of two costs that mostly, but never wholly, hide each other.
-double overlapped(double first, double second) { return std::max(first, second) + 0.12 * std::min(first, second); }
+double overlapped(double first, double second) { return std::max(first, second) + 0.1 * std::min(first, second); }
 
 }  // namespace
 
@@ -70,21 +76,23 @@ double estimate_cycles(const Machine& machine, const Product& product, const Til
     paired = 2 * whole(paired, 2);
     from_l2 -= (b_bytes >= a_bytes ? b_loaded : a_loaded) / 2;
   }
-  const double blocks = down * across * batch * splits, busy = std::min(blocks / machine.sms, 1.0);
-  const double loading = std::max({(a_loaded + b_loaded) / l2_rate_alone, from_l2 * (1 + straddling) / l2_rate_alone,
-                                   from_l2 * busy / l2_rate_together});
+  const double blocks = down * across * batch * splits;
+  const double loading = from_l2 * (1 + straddling_cost * straddling) / l2_rate;
 
   // Each warpgroup's 64 rows read all of B. Elsewhere the warps form a square, and each reads its own rows and columns.
   const double read =
       machine.hopper ? a_bytes + b_bytes * whole(tile.m, 64) : 2 * std::sqrt(a_bytes * b_bytes * tile.threads / 32);
-  const double multiplying = overlapped(1.0 * tile.m * tile.n * tile.k / rate, read / shared_rate);
+  const double in_shared = (read + a_bytes + b_bytes) / shared_rate;
+  const double step = std::max({1.0 * tile.m * tile.n * tile.k / rate, in_shared, loading});
+
   const double elements = 1.0 * tile.m * tile.n, storing = elements * (splits > 1 ? 32 : out_bits) / 8 / store_rate;
   const double waves = whole(blocks, machine.sms), steps = whole(whole(k, tile.k), splits);
-  const double on_sms = waves * (steps * overlapped(multiplying, loading) + storing + tile_cost);
+  const double on_sms =
+      waves * (steps * step + storing + tile_cost) + power_cost * blocks / machine.sms * steps * in_shared;
 
   const double in_dram = (1.0 * m * k * a_bits + 1.0 * k * n * b_bits) * batch / 8 / (dram_rate * machine.sms);
   const double mergers = merge == Merge::last_block ? 1 : std::max(1.0, machine.sms * splits / std::max(blocks, 1.0));
-  const double merging = splits > 1 ? merge_cost + splits * (part_cost + 4 * elements / mergers / l2_rate_together) : 0;
+  const double merging = splits > 1 ? merge_cost + splits * (part_cost + 4 * elements / mergers / merge_rate) : 0;
   return launch_cost + overlapped(on_sms, in_dram) + merging;
 }
 

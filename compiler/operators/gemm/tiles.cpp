@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <tuple>
@@ -17,6 +19,8 @@ namespace {
 struct Row {
   int rows, columns, depth, threads, stages;
   bool may_split = true;  // few do, since a split tile is one more kernel to compile
+
+  bool operator==(const Row&) const = default;
 };
 
 constexpr int narrow = 16;  // the columns of the only tiles for an output with no more rows, or columns
@@ -30,8 +34,20 @@ constexpr auto hopper_tiles = std::to_array<Row>({{128, 256, 128, 256, 4},
                                                   {64, 64, 256, 128, 6},
                                                   {64, narrow, 256, 128, 10},
                                                   {128, narrow, 256, 128, 6, false}});
-// It loads least for each product, which counts where requests to L2 are the limit.
-constexpr Row thrifty_tile = {256, 160, 128, 256, 4, false};
+// Those of these that fill the waves best for a given N and K join them.
+constexpr auto more_hopper_tiles = std::to_array<Row>({{128, 224, 128, 256, 5, false},
+                                                       {128, 208, 128, 256, 5, false},
+                                                       {128, 192, 128, 256, 5, false},
+                                                       {128, 176, 128, 256, 5, false},
+                                                       {128, 160, 128, 256, 5, false},
+                                                       {128, 144, 128, 256, 6, false},
+                                                       {128, 112, 128, 256, 6, false},
+                                                       {128, 96, 128, 256, 7, false},
+                                                       {256, 160, 128, 256, 4, false},
+                                                       {128, 320, 128, 256, 3, false},
+                                                       {192, 192, 128, 384, 4, false},
+                                                       {64, 192, 128, 128, 6, false},
+                                                       {64, 96, 128, 128, 8, false}});
 constexpr auto ampere_tiles = std::to_array<Row>({{128, 256, 128, 256, 3},
                                                   {128, 128, 64, 128, 4},
                                                   {64, 128, 128, 128, 3, false},
@@ -55,7 +71,7 @@ constexpr auto double_tiles =
     std::to_array<Row>({{128, 64, 128, 256, 3}, {64, 64, 128, 128, 3}, {64, narrow, 256, 128, 3}});
 
 // A candidate later in its list, or a split one, must win by this much.
-constexpr double later_margin = 0.99, split_margin = 0.95;
+constexpr double later_margin = 0.98, split_margin = 0.95;
 
 bool is_scalar(const Machine& machine, const GemmProblem& problem) {
   if (problem.a == f32) return !problem.tf32 || machine.version < 80;
@@ -126,8 +142,7 @@ std::vector<Row> rows_that_suit(const Machine& machine, const GemmProblem& probl
   std::vector<Row> rows;
   std::ranges::copy_if(rows_for(machine, problem), std::back_inserter(rows),
                        [&](const Row& row) { return (row.columns == narrow) == is_skinny; });
-  if (machine.hopper && !is_skinny && problem.straddling > 0 && bit_width(problem.a) == 16)
-    rows.insert(rows.begin() + 1, thrifty_tile);
+
   return rows;
 }
 
@@ -148,24 +163,109 @@ std::optional<GemmChoice> one_tile_each(const Machine& machine, const GemmProble
   return choice_of(machine, problem, {problem.m <= narrow ? narrow : rows, static_cast<int>(width), 256, 128, 8});
 }
 
-GemmChoice search(const Machine& machine, const GemmProblem& problem) {
-  if (const std::optional<GemmChoice> streaming = one_tile_each(machine, problem)) return *streaming;
-  GemmChoice best;
-  double least = 0;
-  const auto consider = [&](const GemmChoice& choice) {
-    const double cycles = cycles_of(machine, problem, choice) / (choice.splits > 1 ? split_margin : 1);
-    if (best.stages == 0 || cycles < least * later_margin) std::tie(best, least) = std::pair(choice, cycles);
-  };
-  for (const Row& row : rows_that_suit(machine, problem)) {
-    GemmChoice choice = choice_of(machine, problem, row);
-    consider(choice);
-    if (!row.may_split) continue;
-    // Over the parts of a larger tile, one block would take longer than a second launch does.
-    choice.merge = row.columns == narrow ? Merge::last_block : Merge::second_launch;
-    for (choice.splits = most_splits(machine, problem, choice.tile); choice.splits > 1; choice.splits /= 2)
-      consider(choice);
+// What is compiled once: a tile, whole or split.
+struct Form {
+  Row row;
+  bool is_split = false;
+};
+
+struct Estimate {
+  GemmChoice choice;
+  double cycles = std::numeric_limits<double>::max();
+};
+
+Estimate estimate(const Machine& machine, const GemmProblem& problem, const Form& form) {
+  GemmChoice choice = choice_of(machine, problem, form.row);
+  if (!form.is_split) return {choice, cycles_of(machine, problem, choice)};
+  // Over the parts of a larger tile, one block would take longer than a second launch does.
+  choice.merge = form.row.columns == narrow ? Merge::last_block : Merge::second_launch;
+  Estimate best;
+  for (choice.splits = most_splits(machine, problem, choice.tile); choice.splits > 1; choice.splits /= 2) {
+    const double cycles = cycles_of(machine, problem, choice) / split_margin;
+    if (cycles < best.cycles) best = {choice, cycles};
   }
   return best;
+}
+
+// The few forms that together serve every M best, for the problem's N and K.
+std::vector<Form> shortlist(const Machine& machine, GemmProblem problem, const std::vector<Form>& forms) {
+  constexpr std::size_t most_forms = 7;
+  constexpr auto samples =
+      std::to_array({32,   64,   96,   128,  192,  256,  320,  384,  448,  512,  640,  768,  896,
+                     1024, 1152, 1280, 1536, 1792, 2048, 2304, 2560, 3072, 3584, 4096, 6144, 8192});
+  using Costs = std::array<double, samples.size()>;
+  std::vector<Costs> costs(forms.size());
+  for (std::size_t sample = 0; sample < samples.size(); ++sample) {
+    problem.m = samples[sample];
+    for (std::size_t form = 0; form < forms.size(); ++form)
+      costs[form][sample] = std::log(estimate(machine, problem, forms[form]).cycles);
+  }
+  // The best for the most rows, and for the fewest, are always among them.
+  const std::size_t for_fewest =
+      std::ranges::min_element(costs, {}, [](const Costs& each) { return each[0]; }) - costs.begin();
+  std::vector<std::size_t> taken = {0};
+  Costs least = costs[0];
+  const auto take = [&](std::size_t form) {
+    std::ranges::transform(least, costs[form], least.begin(), std::ranges::min);
+    taken.push_back(form);
+  };
+  if (for_fewest != 0) take(for_fewest);
+  const auto gain = [&](const Costs& other) {
+    return std::inner_product(least.begin(), least.end(), other.begin(), 0.0, std::plus(),
+                              [](double now, double then) { return std::max(now - then, 0.0); });
+  };
+  while (taken.size() < most_forms) {
+    const auto best = std::ranges::max_element(costs, {}, gain);
+    if (gain(*best) == 0) break;
+    take(best - costs.begin());
+  }
+  std::ranges::sort(taken);
+  std::vector<Form> kept;
+  std::ranges::transform(taken, std::back_inserter(kept), [&](std::size_t form) { return forms[form]; });
+  return kept;
+}
+
+std::vector<Form> forms_for(const Machine& machine, const GemmProblem& problem) {
+  std::vector<Form> forms;
+  for (const Row& row : rows_that_suit(machine, problem)) {
+    forms.push_back({row});
+    if (row.may_split) forms.push_back({row, /*is_split=*/true});
+  }
+  if (forms.front().row != hopper_tiles.front()) return forms;
+  std::erase_if(forms, [](const Form& form) { return form.row.columns == fitted; });
+  for (const Row& row : more_hopper_tiles) {
+    // Rows of B that run along N want whole swizzled lines.
+    if (problem.b_along_k || row.columns % 64 == 0) forms.push_back({row});
+  }
+  return shortlist(machine, problem, forms);
+}
+
+// Calls `make` unless this thread has lately done so for the same arguments.
+template <class Result, Result (*make)(const Machine&, const GemmProblem&)>
+const Result& remembered(const Machine& machine, const GemmProblem& problem) {
+  struct Answer {
+    Machine machine;
+    GemmProblem problem;
+    Result result;
+  };
+  constexpr int bits = 8;
+  thread_local const auto recent = std::make_unique<std::array<Answer, 1 << bits>>();
+  const std::uint64_t mixed = (problem.m * std::uint64_t{8191} + problem.n) * 131071 + problem.k;
+  Answer& answer = (*recent)[mixed * 0x9E3779B97F4A7C15 >> (64 - bits)];
+  if (answer.problem != problem || answer.machine != machine) answer = {machine, problem, make(machine, problem)};
+  return answer.result;
+}
+
+GemmChoice search(const Machine& machine, const GemmProblem& problem) {
+  if (const std::optional<GemmChoice> streaming = one_tile_each(machine, problem)) return *streaming;
+  GemmProblem any_rows = problem;
+  any_rows.m = problem.m <= narrow ? narrow : narrow + 1;
+  Estimate best;
+  for (const Form& form : remembered<std::vector<Form>, forms_for>(machine, any_rows)) {
+    const Estimate next = estimate(machine, problem, form);
+    if (next.cycles < best.cycles * later_margin) best = next;
+  }
+  return best.choice;
 }
 
 }  // namespace
@@ -184,17 +284,7 @@ std::vector<GemmChoice> gemm_candidates(const Machine& machine, const GemmProble
 }
 
 GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
-  struct Answer {
-    Machine machine;
-    GemmProblem problem;
-    GemmChoice choice;
-  };
-  constexpr int bits = 8;
-  thread_local const auto recent = std::make_unique<std::array<Answer, 1 << bits>>();
-  const std::uint64_t mixed = (problem.m * std::uint64_t{8191} + problem.n) * 131071 + problem.k;
-  Answer& answer = (*recent)[mixed * 0x9E3779B97F4A7C15 >> (64 - bits)];
-  if (answer.problem != problem || answer.machine != machine) answer = {machine, problem, search(machine, problem)};
-  return answer.choice;
+  return remembered<GemmChoice, search>(machine, problem);
 }
 
 }  // namespace kiln::ops

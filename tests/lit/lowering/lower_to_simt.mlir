@@ -64,8 +64,8 @@ tile.kernel "roles" version 1 attributes {tile.arch = "sm_90a", tile.offset = 16
   // CHECK: "fence_barrier_init"
   // CHECK: "sync_block"
   // CHECK: "wait_barrier"
-  // CHECK: "arrive_expecting"(%{{.*}}, %c8192_i32
   // CHECK: "tma_load"
+  // CHECK: "arrive_expecting"(%{{.*}}, %c8192_i32
   // CHECK: } else {
   // CHECK: "wait_barrier"
   // CHECK: "wgmma_fence"
