@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks Kiln's operators and times them beside the fastest installed peer, in one run on a GPU.
 
-    python3 yardstick.py [FAMILY ...] [--only TEXT]... [--json FILE] [--peers-only]
+    python3 yardstick.py [FAMILY ...] [--only TEXT]... [--survey] [--json FILE] [--peers-only]
 
 Speed is the best peer's time over Kiln's: above 1, Kiln is ahead. A wrong result has no speed.
 """
@@ -20,6 +20,7 @@ import torch
 
 from cases import Call, Case, Inputs, Program, all_cases
 from older_targets import older_target_cases
+from survey import survey_cases
 from timing import race
 
 ROTATE_BYTES = 200 << 20
@@ -125,8 +126,9 @@ def report(cases: Iterable[Case], ops: Any) -> list[dict[str, Any]]:
     return rows
 
 
-def select_cases(families: list[str], only: list[str] | None) -> list[Case]:
-    cases = [c for c in (*all_cases(), *older_target_cases()) if not families or c.family in families]
+def select_cases(families: list[str], only: list[str] | None, survey: bool = False) -> list[Case]:
+    offered = survey_cases() if survey else (*all_cases(), *older_target_cases())
+    cases = [c for c in offered if not families or c.family in families]
     return [c for c in cases if not only or any(text in f"{c.family} {c.name}" for text in only)]
 
 
@@ -134,13 +136,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("families", nargs="*")
     parser.add_argument("--only", action="append", metavar="TEXT", help="keep rows whose family and name hold TEXT")
+    parser.add_argument("--survey", action="store_true", help="time other shapes than those of the table")
     parser.add_argument("--json")
     parser.add_argument("--peers-only", action="store_true")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", message=".*nested tensors.*")
     torch.manual_seed(0)
     ops = None if args.peers_only else __import__("kiln").ops
-    cases = select_cases(args.families, args.only)
+    cases = select_cases(args.families, args.only, args.survey)
     if not cases:
         parser.error("no row matches")
     if ops:

@@ -67,6 +67,12 @@ void check_epilogue(const TensorView& out, const DenseGemmOptions& options) {
   }
 }
 
+bool has_aligned_rows(const TensorView& matrix) {
+  constexpr int bytes = 16;
+  const std::int64_t pitch_bits = std::max(matrix.stride(-1), matrix.stride(-2)) * bit_width(matrix.dtype());
+  return reinterpret_cast<std::uintptr_t>(matrix.data()) % bytes == 0 && pitch_bits % (8 * bytes) == 0;
+}
+
 // `alpha` or `beta`, as the kernel takes it.
 Arg factor(const char* name, double value, DType out) {
   if (out != i32) return value;
@@ -88,6 +94,7 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
 
   Launcher launcher("gemm", options.call, out);
   const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
+  const bool aligned = has_aligned_rows(a) && has_aligned_rows(b);
   const GemmProblem problem = {out.extent(-2),
                                out.extent(-1),
                                a.extent(-1),
@@ -97,7 +104,8 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
                                tf32,
                                a.stride(-1) == 1,
                                b.stride(-2) == 1,
-                               (straddling_of(a) + straddling_of(b)) / 2};
+                               aligned ? (straddling_of(a) + straddling_of(b)) / 2 : 0,
+                               aligned};
   Settings tiling = launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
   const int splits = tiling.take("splits");
   const bool two_launches = tiling.take("two_launches") != 0;

@@ -231,7 +231,8 @@ std::vector<Form> forms_for(const Machine& machine, const GemmProblem& problem) 
     forms.push_back({row});
     if (row.may_split) forms.push_back({row, /*is_split=*/true});
   }
-  if (forms.front().row != hopper_tiles.front()) return forms;
+  // A producer without TMA needs the registers that the tallest tiles take.
+  if (forms.front().row != hopper_tiles.front() || !problem.aligned) return forms;
   std::erase_if(forms, [](const Form& form) { return form.row.columns == fitted; });
   for (const Row& row : more_hopper_tiles) {
     // Rows of B that run along N want whole swizzled lines.

@@ -16,6 +16,7 @@ struct GemmProblem {
   bool tf32 = false;
   bool a_along_k = true, b_along_k = true;  // whether K is the operand's axis of stride 1
   double straddling = 0;                    // as in `Product`
+  bool aligned = true;                      // whether both operands' rows start at multiples of 16 bytes
 
   bool operator==(const GemmProblem&) const = default;
 };
