@@ -36,7 +36,7 @@ void Generator::program() {
   const bool has_product = choices_.chance(60);
   tuned_ = has_product && choices_.chance(45);
   if (tuned_) statements_left_ = choices_.pick({0, 0, 1, 3});
-  threads_ = tuned_        ? choices_.pick({128, 256, 256, 384})
+  threads_ = tuned_        ? choices_.pick({128, 256, 384, 384})
              : has_product ? choices_.pick({128, 128, 128, 256, 256, 64, 96, 384})
                            : choices_.pick({32, 64, 128, 128, 96, 160, 256, 512});
   columns_ = choices_.pick({1, 2, 2, 3, 4});

@@ -208,6 +208,8 @@ TEST_F(Messages, ObstaclesInTheLoop) {
                   fetch(fresh(), row);
                 }),
                 "sm_80", ring + "its address depends on a Var");
+  expect_remark(loop([&](Tile, Value, Var&) { fetch(fresh(), cast(i32, zeros({64, 64})(13, 2))); }), "sm_80",
+                ring + "its address depends on the fragment c");
 }
 
 TEST_F(Messages, ShortOfRegistersOrSharedMemory) {
