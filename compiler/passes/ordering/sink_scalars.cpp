@@ -1,6 +1,5 @@
-// Moves arithmetic that only the work after a loop of gemms needs behind that loop, so that the first gemm does not wait
-// for it.
-// Needs: roles split. Guarantees: nothing new; it only saves time.
+// Moves arithmetic that only the work after a loop of gemms needs behind that loop, so that the first gemm does not
+// wait for it. Needs: roles split. Guarantees: nothing new; it only saves time.
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"

@@ -5,20 +5,30 @@ typedef int i32;
 typedef unsigned u32;
 typedef long long i64;
 typedef unsigned long long u64;
-template <class T, int N> struct Vec;
+template <class T, int N>
+struct Vec;
 struct TensorMap;
 enum class MemoryUse;
 
 namespace kiln_guest {
-template <class T> constexpr int width = Vec<T, 1>::width;
-template <class T> constexpr int width<const T> = width<T>;
+template <class T>
+constexpr int width = Vec<T, 1>::width;
+template <class T>
+constexpr int width<const T> = width<T>;
 }  // namespace kiln_guest
 
 #define KILN_SIMPLE(name, ...) kiln_hooks->simple(kiln_guest::Simple::name, __VA_ARGS__)
-#define KILN_TAKES_NONE(name) inline void name() { KILN_SIMPLE(name, 0, 0); }
-#define KILN_TAKES_ONE(name) inline void name(int a) { KILN_SIMPLE(name, a, 0); }
-#define KILN_TAKES_TWO(name) inline void name(int a, int b) { KILN_SIMPLE(name, a, b); }
-#define KILN_TAKES_CONSTANT(name) template <int N> void name() { KILN_SIMPLE(name, N, 0); }
+#define KILN_TAKES_NONE(name) \
+  inline void name() { KILN_SIMPLE(name, 0, 0); }
+#define KILN_TAKES_ONE(name) \
+  inline void name(int a) { KILN_SIMPLE(name, a, 0); }
+#define KILN_TAKES_TWO(name) \
+  inline void name(int a, int b) { KILN_SIMPLE(name, a, b); }
+#define KILN_TAKES_CONSTANT(name) \
+  template <int N>                \
+  void name() {                   \
+    KILN_SIMPLE(name, N, 0);      \
+  }
 
 // Threads.
 inline i32 thread_index() { return kiln_hooks->query(kiln_guest::Query::thread); }
@@ -37,33 +47,42 @@ KILN_TAKES_CONSTANT(shrink_registers)
 KILN_TAKES_NONE(wait_for_earlier_grids)
 inline void let_later_grids_start() {}  // Grids run one after another,
 inline void fence_device() {}           // and so do clusters.
-template <class... Values> void print(const char* format, Values... values) { kiln_hooks->print(format, values...); }
+template <class... Values>
+void print(const char* format, Values... values) {
+  kiln_hooks->print(format, values...);
+}
 inline void fail(const char* text) { kiln_hooks->fail(text); }
 inline void check_index(i64 index, int extent) { kiln_hooks->check_index(index, extent); }
 
 // Memory.
 inline u32 shared_address(i32 offset) { return kiln_guest::shared_base + offset; }
-template <MemoryUse use, int bits> char* shared_bytes(i32 offset, int high = 0) {
+template <MemoryUse use, int bits>
+char* shared_bytes(i32 offset, int high = 0) {
   return kiln_hooks->shared_bytes(int(use), offset, high, bits);
 }
-template <MemoryUse use, int N, class T> char* global_bytes(const T* base, i64 offset) {
+template <MemoryUse use, int N, class T>
+char* global_bytes(const T* base, i64 offset) {
   return kiln_hooks->global_bytes(int(use), base, offset, kiln_guest::width<T>, N);
 }
-template <class T> T* pointer_at(i64 address) {
+template <class T>
+T* pointer_at(i64 address) {
   kiln_hooks->pointer_at((T*)address);
   return (T*)address;
 }
-template <class T, int count, bool transposed> auto load_matrices(i32 offset) {
+template <class T, int count, bool transposed>
+auto load_matrices(i32 offset) {
   Vec<T, count * 32 / kiln_guest::width<T>> x;
   kiln_hooks->move_matrices(false, transposed, count, offset, x.words);
   return x;
 }
-template <bool transposed, class T, int N> void store_matrices(i32 offset, Vec<T, N> x) {
+template <bool transposed, class T, int N>
+void store_matrices(i32 offset, Vec<T, N> x) {
   kiln_hooks->move_matrices(true, transposed, N * x.width / 32, offset, x.words);
 }
 
 // Asynchronous copies and their barriers.
-template <int bytes, class T> void copy_async(i32 offset, const T* base, i64 element, int valid_bytes) {
+template <int bytes, class T>
+void copy_async(i32 offset, const T* base, i64 element, int valid_bytes) {
   kiln_hooks->copy_async(bytes, offset, base, element, kiln_guest::width<T>, valid_bytes);
 }
 KILN_TAKES_NONE(commit_copies)
@@ -79,15 +98,18 @@ KILN_TAKES_TWO(wait_barrier)
 KILN_TAKES_NONE(fence_async_shared)
 KILN_TAKES_NONE(fence_async)
 inline void prefetch_map(const TensorMap& map) { kiln_hooks->prefetch_map(&map); }
-template <class... Index> void tma_load(i32 offset, const TensorMap& map, i32 barrier, Index... index) {
+template <class... Index>
+void tma_load(i32 offset, const TensorMap& map, i32 barrier, Index... index) {
   const i32 coordinates[] = {i32(index)...};
   kiln_hooks->tma_load(offset, &map, barrier, -1, coordinates, sizeof...(index));
 }
-template <class... Index> void tma_multicast(i32 offset, const TensorMap& map, i32 barrier, u16 mask, Index... index) {
+template <class... Index>
+void tma_multicast(i32 offset, const TensorMap& map, i32 barrier, u16 mask, Index... index) {
   const i32 coordinates[] = {i32(index)...};
   kiln_hooks->tma_load(offset, &map, barrier, mask, coordinates, sizeof...(index));
 }
-template <class... Index> void tma_store(i32 offset, const TensorMap& map, Index... index) {
+template <class... Index>
+void tma_store(i32 offset, const TensorMap& map, Index... index) {
   const i32 coordinates[] = {i32(index)...};
   kiln_hooks->tma_store(offset, &map, coordinates, sizeof...(index));
 }
@@ -101,25 +123,39 @@ void emulate_mma(const char* spelling, const A& a, const B& b, D& d, u32 meta = 
   kiln_guest::MatrixOperands operands = {spelling, &d, &a, &b, sizeof(d), sizeof(a), sizeof(b), meta, selector};
   kiln_hooks->mma(&operands);
 }
-template <class D> void emulate_wgmma(const char* spelling, bool a_mn_major, bool b_mn_major, int selector, D& d, int at,
-                                      u64 a, u64 b, bool accumulate, u32 meta = 0) {
-  kiln_guest::MatrixOperands operands = {spelling, d.words + at, nullptr, nullptr, at < 0 ? 0 : 4 * (d.size - at), 0, 0,
-                                         meta, selector, a, b, a_mn_major, b_mn_major, accumulate};
+template <class D>
+void emulate_wgmma(const char* spelling, bool a_mn_major, bool b_mn_major, int selector, D& d, int at, u64 a, u64 b,
+                   bool accumulate, u32 meta = 0) {
+  kiln_guest::MatrixOperands operands = {
+      spelling, d.words + at, nullptr,    nullptr,   at < 0 ? 0 : 4 * (d.size - at), 0, 0, meta, selector, a,
+      b,        a_mn_major,   b_mn_major, accumulate};
   kiln_hooks->wgmma(&operands);
 }
 template <class D, class T, int N>
 void emulate_wgmma(const char* spelling, bool a_mn_major, bool b_mn_major, int selector, D& d, int at,
                    const Vec<T, N>& a, int a_at, u64 b, bool accumulate, u32 meta = 0) {
   const int a_bytes = a_at < 0 || a_at % a.per_word ? 0 : 4 * (a.size - a_at / a.per_word);
-  kiln_guest::MatrixOperands operands = {spelling, d.words + at, a.words + a_at / a.per_word, nullptr,
-                                         at < 0 ? 0 : 4 * (d.size - at), a_bytes, 0,
-                                         meta, selector, 0, b, a_mn_major, b_mn_major, accumulate};
+  kiln_guest::MatrixOperands operands = {spelling,
+                                         d.words + at,
+                                         a.words + a_at / a.per_word,
+                                         nullptr,
+                                         at < 0 ? 0 : 4 * (d.size - at),
+                                         a_bytes,
+                                         0,
+                                         meta,
+                                         selector,
+                                         0,
+                                         b,
+                                         a_mn_major,
+                                         b_mn_major,
+                                         accumulate};
   kiln_hooks->wgmma(&operands);
 }
 KILN_TAKES_NONE(wgmma_fence)
 KILN_TAKES_NONE(wgmma_commit)
 KILN_TAKES_CONSTANT(wgmma_wait)
-template <class T, int N> void pin(Vec<T, N>&) {}
+template <class T, int N>
+void pin(Vec<T, N>&) {}
 
 // Arithmetic.
 inline u32 permute_bytes(u32 low, u32 high, u32 places) {
@@ -138,7 +174,8 @@ inline u32 join_halves(u16 low, u16 high) { return low | u32(high) << 16; }
 #define KILN_ENCODE(type, x) kiln_hooks->encode(kiln_guest::Narrow::type, x)
 #define KILN_DECODE(type, x) kiln_hooks->decode(kiln_guest::Narrow::type, x)
 #define KILN_FMA(type, shift) \
-  KILN_ENCODE(type, double(KILN_DECODE(type, a >> shift)) * KILN_DECODE(type, b >> shift) + KILN_DECODE(type, c >> shift))
+  KILN_ENCODE(type,           \
+              double(KILN_DECODE(type, a >> shift)) * KILN_DECODE(type, b >> shift) + KILN_DECODE(type, c >> shift))
 inline u32 fma_f16x2(u32 a, u32 b, u32 c) { return KILN_FMA(f16, 0) | KILN_FMA(f16, 16) << 16; }
 inline float f16_to_f32(u16 x) { return KILN_DECODE(f16, x); }
 inline u16 f32_to_f16(float x) { return KILN_ENCODE(f16, x); }
@@ -158,14 +195,22 @@ inline float fast_exp2(float x) { return x < -126 ? 0 : exp2f(x); }
 inline float fast_divide(float a, float b) { return a / b; }
 
 namespace kiln_guest {
-template <class A, class B> struct Quotient { typedef decltype(A() / B(1)) type; };
-template <class A> struct Quotient<A, A> { typedef A type; };
+template <class A, class B>
+struct Quotient {
+  typedef decltype(A() / B(1)) type;
+};
+template <class A>
+struct Quotient<A, A> {
+  typedef A type;
+};
 }  // namespace kiln_guest
 
 // The host would trap on a divisor of zero, and on the least integer over -1.
-template <class A, class B> typename kiln_guest::Quotient<A, B>::type quotient(A a, B b) {
+template <class A, class B>
+typename kiln_guest::Quotient<A, B>::type quotient(A a, B b) {
   return b == 0 ? -1 : b < 0 && b == B(-1) ? 0 - u64(a) : a / b;
 }
-template <class A, class B> typename kiln_guest::Quotient<A, B>::type remainder_of(A a, B b) {
+template <class A, class B>
+typename kiln_guest::Quotient<A, B>::type remainder_of(A a, B b) {
   return b == 0 ? -1 : b < 0 && b == B(-1) ? 0 : a % b;
 }
