@@ -116,14 +116,47 @@ T __shfl_xor_sync(unsigned all, T x, int mask) {
   extern "C" double name(double, double); \
   inline float name(float x, float y) { return name##f(x, y); }
 KILN_UNARY(acos)
-KILN_UNARY(acosh) KILN_UNARY(asin) KILN_UNARY(asinh) KILN_UNARY(atan) KILN_UNARY(atanh) KILN_UNARY(cbrt)
-    KILN_UNARY(ceil) KILN_UNARY(cos) KILN_UNARY(cosh) KILN_UNARY(erf) KILN_UNARY(erfc) KILN_UNARY(exp) KILN_UNARY(exp10)
-        KILN_UNARY(exp2) KILN_UNARY(expm1) KILN_UNARY(fabs) KILN_UNARY(floor) KILN_UNARY(lgamma) KILN_UNARY(log)
-            KILN_UNARY(log10) KILN_UNARY(log1p) KILN_UNARY(log2) KILN_UNARY(nearbyint) KILN_UNARY(rint)
-                KILN_UNARY(round) KILN_UNARY(sin) KILN_UNARY(sinh) KILN_UNARY(sqrt) KILN_UNARY(tan) KILN_UNARY(tanh)
-                    KILN_UNARY(tgamma) KILN_UNARY(trunc) KILN_BINARY(atan2) KILN_BINARY(copysign) KILN_BINARY(fdim)
-                        KILN_BINARY(fmod) KILN_BINARY(hypot) KILN_BINARY(nextafter) KILN_BINARY(pow)
-                            KILN_BINARY(remainder) extern "C" float fmaf(float, float, float);
+KILN_UNARY(acosh)
+KILN_UNARY(asin)
+KILN_UNARY(asinh)
+KILN_UNARY(atan)
+KILN_UNARY(atanh)
+KILN_UNARY(cbrt)
+KILN_UNARY(ceil)
+KILN_UNARY(cos)
+KILN_UNARY(cosh)
+KILN_UNARY(erf)
+KILN_UNARY(erfc)
+KILN_UNARY(exp)
+KILN_UNARY(exp10)
+KILN_UNARY(exp2)
+KILN_UNARY(expm1)
+KILN_UNARY(fabs)
+KILN_UNARY(floor)
+KILN_UNARY(lgamma)
+KILN_UNARY(log)
+KILN_UNARY(log10)
+KILN_UNARY(log1p)
+KILN_UNARY(log2)
+KILN_UNARY(nearbyint)
+KILN_UNARY(rint)
+KILN_UNARY(round)
+KILN_UNARY(sin)
+KILN_UNARY(sinh)
+KILN_UNARY(sqrt)
+KILN_UNARY(tan)
+KILN_UNARY(tanh)
+KILN_UNARY(tgamma)
+KILN_UNARY(trunc)
+KILN_BINARY(atan2)
+KILN_BINARY(copysign)
+KILN_BINARY(fdim)
+KILN_BINARY(fmod)
+KILN_BINARY(hypot)
+KILN_BINARY(nextafter)
+KILN_BINARY(pow)
+KILN_BINARY(remainder)
+extern "C" float fmaf(float, float, float);
 extern "C" double fma(double, double, double);
 extern "C" float ldexpf(float, int);
 extern "C" double ldexp(double, int);
@@ -133,7 +166,8 @@ extern "C" double ldexp(double, int);
   inline T least(T a, T b) { return b != b || a < b || (a == b && __builtin_signbit(a)) ? a : b; } \
   inline T most(T a, T b) { return b != b || a > b || (a == b && __builtin_signbit(b)) ? a : b; }
 KILN_EXTREMES(float, fminf, fmaxf)
-KILN_EXTREMES(double, fmin, fmax) template <class A, class B>
+KILN_EXTREMES(double, fmin, fmax)
+template <class A, class B>
 auto min(A a, B b) {
   return b != b || a < b ? a : b;
 }

@@ -176,18 +176,42 @@ inline u32 join_halves(u16 low, u16 high) { return low | u32(high) << 16; }
 #define KILN_FMA(type, shift) \
   KILN_ENCODE(type,           \
               double(KILN_DECODE(type, a >> shift)) * KILN_DECODE(type, b >> shift) + KILN_DECODE(type, c >> shift))
-inline u32 fma_f16x2(u32 a, u32 b, u32 c) { return KILN_FMA(f16, 0) | KILN_FMA(f16, 16) << 16; }
+inline u32 fma_f16x2(u32 a, u32 b, u32 c) {
+  return KILN_FMA(f16, 0)
+  | KILN_FMA(f16, 16)
+  << 16;
+}
 inline float f16_to_f32(u16 x) { return KILN_DECODE(f16, x); }
 inline u16 f32_to_f16(float x) { return KILN_ENCODE(f16, x); }
 #if KILN_VERSION >= 80
-inline u32 fma_bf16x2(u32 a, u32 b, u32 c) { return KILN_FMA(bf16, 0) | KILN_FMA(bf16, 16) << 16; }
+inline u32 fma_bf16x2(u32 a, u32 b, u32 c) {
+  return KILN_FMA(bf16, 0)
+  | KILN_FMA(bf16, 16)
+  << 16;
+}
 inline u16 f32_to_bf16(float x) { return KILN_ENCODE(bf16, x); }
-inline u32 f32_to_f16x2(float low, float high) { return KILN_ENCODE(f16, low) | KILN_ENCODE(f16, high) << 16; }
-inline u32 f32_to_bf16x2(float low, float high) { return KILN_ENCODE(bf16, low) | KILN_ENCODE(bf16, high) << 16; }
+inline u32 f32_to_f16x2(float low, float high) {
+  return KILN_ENCODE(f16, low)
+  | KILN_ENCODE(f16, high)
+  << 16;
+}
+inline u32 f32_to_bf16x2(float low, float high) {
+  return KILN_ENCODE(bf16, low)
+  | KILN_ENCODE(bf16, high)
+  << 16;
+}
 #endif
 #if KILN_VERSION >= 89
-inline u16 f32_to_e4m3x2(float low, float high) { return KILN_ENCODE(e4m3, low) | KILN_ENCODE(e4m3, high) << 8; }
-inline u16 f32_to_e5m2x2(float low, float high) { return KILN_ENCODE(e5m2, low) | KILN_ENCODE(e5m2, high) << 8; }
+inline u16 f32_to_e4m3x2(float low, float high) {
+  return KILN_ENCODE(e4m3, low)
+  | KILN_ENCODE(e4m3, high)
+  << 8;
+}
+inline u16 f32_to_e5m2x2(float low, float high) {
+  return KILN_ENCODE(e5m2, low)
+  | KILN_ENCODE(e5m2, high)
+  << 8;
+}
 inline u32 e4m3x2_to_f16x2(u16 x) { return f32_to_f16x2(KILN_DECODE(e4m3, x), KILN_DECODE(e4m3, x >> 8)); }
 #endif
 
