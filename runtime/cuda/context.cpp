@@ -87,8 +87,11 @@ const Gpu& find_gpu(int index) {
   const Driver& api = driver();
   const std::vector<Gpu>& gpus = registry().gpus;
   if (int device = 0; index == -1) {
+    // Asking for the device without a context is an error that compute-sanitizer reports.
+    Handle context = nullptr;
+    const bool has_context = api.current_context(&context) == 0 && context != nullptr;
     const auto current =
-        api.context_device(&device) == 0 ? std::ranges::find(gpus, device, &Gpu::device) : gpus.begin();
+        has_context && api.context_device(&device) == 0 ? std::ranges::find(gpus, device, &Gpu::device) : gpus.begin();
     if (current != gpus.end()) return *current;
     throw Error({}, "there is no usable GPU: the driver sees none", "check CUDA_VISIBLE_DEVICES, or use the emulator");
   }
