@@ -36,7 +36,7 @@ Term Generator::index_below(int extent, int axis) {
   for (int other = 0; other < rank && visible_.extents[own] != extent; ++other) {
     if (visible_.extents[other] == extent) own = other;
   }
-  const Term index = visible_.extents[own] > extent ? visible_.axes[own] % extent : visible_.axes[own];
+  Term index = visible_.extents[own] > extent ? visible_.axes[own] % extent : visible_.axes[own];
   if (kind == 8) return extent - 1 - index;
   if (kind == 9) return choices_.chance(50) ? index / 2 : (index + magnitude(integer())) % extent;
   return index;

@@ -34,7 +34,9 @@ void rotate(scf::ForOp loop) {
   const auto* first = llvm::find_if(body, is_wgmma);
   const auto* tail_begin = body.end();
   while (tail_begin != body.begin() && isa<tile::ReleaseOp>(tail_begin[-1])) --tail_begin;
-  if (tail_begin == body.begin() || !is_wgmma(*--tail_begin) || tail_begin == first) return;
+  if (tail_begin == body.begin()) return;
+  --tail_begin;
+  if (!is_wgmma(*tail_begin) || tail_begin == first) return;
   while (isa<tile::WaitOp>(tail_begin[-1])) --tail_begin;
   const auto* head_end = first + 1;
   while (isa<tile::ReleaseOp>(*head_end)) ++head_end;

@@ -126,7 +126,7 @@ TEST_P(Meaning, LoopBounds) {
               for (auto [i, j] : parallel(X(3), X(7) * 50)) atomic_add(Y(6), i * j);
               for (Value i : parallel(X(0))) Y(7) = i;
             }),
-            (Numbers{741, 147, 0, 0, 234, 6, 3 * 350 * 349 / 2 - 1, -1}));
+            (Numbers{741, 147, 0, 0, 234, 6, 3 * 175 * 349 - 1, -1}));
 }
 
 TEST_P(Meaning, AnElementHoldsItsValueAsItWas) {
