@@ -153,6 +153,28 @@ TEST(Hopper, ThePersistentLoopOfAnAuthorKeepsThePipeline) {
                                             Contains(HasSubstr("then TMA"))));
 }
 
+TEST(Hopper, AnAccumulatorMayStartFromData) {
+  const Kernel added = kernel("added", [] {
+    const Value K = dim("K");
+    const Tensor A = input("A", f16, {128, K}), B = input("B", f16, {K, 128}), C = inout("C", f32, {128, 128});
+    grid({1}, 256);
+    const Tile a = alloc_shared(f16, {128, 64}), b = alloc_shared(f16, {64, 128}), c = fragment(f32, {128, 128});
+    copy(C.at(0, 0), c);
+    for (const Value k : pipelined(ceil_div(K, 64), 4)) {
+      copy(A.at(0, k * 64), a);
+      copy(B.at(k * 64, 0), b);
+      gemm(a, b, c);
+    }
+    copy(c, C.at(0, 0));
+  });
+  expect_hopper_pipeline(compile(added, "sm_90a"));
+}
+
+TEST(Hopper, AttentionIsCleanWithoutRotationAndWithThreeWarpgroups) {
+  expect_clean(compile(attention({{"stages", 1}}), "sm_90a"));
+  expect_hopper_pipeline(compile(attention({{"block_m", 192}, {"block_n", 128}, {"threads", 384}}), "sm_90a"));
+}
+
 TEST(Hopper, ViewsWithRunTimeBoundsKeepThePipeline) {
   const Compiled compiled = compile(split_depth(), "sm_90a");
   expect_hopper_pipeline(compiled);

@@ -66,3 +66,20 @@ tile.kernel "serial_loop" version 1 attributes {tile.arch = "sm_75"} {
     tile.fetch %A[%k, %c0] to %a by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !shared
   }
 }
+
+// CHECK-LABEL: "written_twice"
+tile.kernel "written_twice" version 1 attributes {tile.arch = "sm_75"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c512 = arith.constant 512 : i32
+  %n = tile.scalar "n" : i32
+  %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  // CHECK-NOT: tile.ring
+  // CHECK: scf.for
+  %a = tile.alloc "a" : !shared
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    tile.fetch %A[%k, %c0] to %a by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !shared
+    tile.fetch %A[%c0, %k] to %a by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !shared
+  } {tile.stages = 3 : i32}
+}

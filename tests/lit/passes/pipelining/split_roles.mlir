@@ -38,3 +38,21 @@ tile.kernel "product" version 1 attributes {tile.arch = "sm_90a"} {
     } {tile.stages = 3 : i32}
   }
 }
+
+// CHECK-LABEL: "a_ring_of_the_consumers_own"
+tile.kernel "a_ring_of_the_consumers_own" version 1 attributes {tile.arch = "sm_90a"} {
+  %n = tile.scalar "n" : i32
+  %a = tile.alloc "a" : !shared
+  %ring = tile.ring %a stages 2 {tile.pinned} : !shared
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  // CHECK-NOT: tile.acquire
+  // CHECK: } consumer {
+  // CHECK-NEXT: tile.acquire
+  // CHECK-NEXT: tile.commit
+  tile.roles attributes {warps = 1 : i32} producer {
+  ^bb0:
+  } consumer {
+    tile.acquire %ring
+    tile.commit %ring
+  }
+}
