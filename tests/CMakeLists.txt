@@ -8,7 +8,13 @@ find_program(KILN_LIT NAMES lit llvm-lit lit.py REQUIRED HINTS ${LLVM_TOOLS_BINA
 string(REGEX REPLACE "-O[23]" -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 set(own_cache KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
-set(common TIMEOUT 1200 ENVIRONMENT_MODIFICATION KILN_VERIFY_PASSES=set:1)
+# The emulator runs up to fifty times slower under the sanitizers.
+set(patience 300)
+if(KILN_SANITIZE)
+  set(patience 1500)
+endif()
+math(EXPR timeout "4 * ${patience}")
+set(common TIMEOUT ${timeout} ENVIRONMENT_MODIFICATION KILN_VERIFY_PASSES=set:1)
 
 add_subdirectory(mock_cuda)
 
@@ -53,7 +59,7 @@ if(cases)
                    -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} tests/lit)
 endif()
 
-set(accept ${KILN_PYTHON} tests/accept/accept.py --kilnc ${PROJECT_BINARY_DIR}/bin/kilnc --timeout 300)
+set(accept ${KILN_PYTHON} tests/accept/accept.py --kilnc ${PROJECT_BINARY_DIR}/bin/kilnc --timeout ${patience})
 foreach(group gemm language mistakes sparse)
   kiln_script_test(accept.${group}.emulator accept ${accept} ${group} --device emulator)
   kiln_script_test(accept.${group}.reference accept ${accept} ${group} --device reference)

@@ -74,11 +74,17 @@ bool is_positive(Value value) {
   return is_positive_constant(value) || value.getDefiningOp<tile::SmCountOp>();
 }
 
+// The passes take stages away one at a time.
+constexpr int most_stages = 1024;
+
 void check_attributes(Operation* op) {
   for (const NamedAttribute attribute : op->getDiscardableAttrs()) {
     const auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
     if (isa<scf::ForOp>(op) && attribute.getName() == tile::stages_attribute && stages &&
         stages.getType().isSignlessInteger(32) && stages.getInt() >= 0) {
+      if (stages.getInt() > most_stages) {
+        refuse_op(op, fmt::format("this loop asks for more than {} stages", most_stages), "2 to 8 are usual");
+      }
       continue;
     }
     refuse_op(op, fmt::format("the attribute {} is not part of the stored format", attribute.getName().str()),

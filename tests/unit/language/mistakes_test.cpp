@@ -153,6 +153,7 @@ TEST(Mistakes, Limits) {
   EXPECT_REFUSED("more than 250000 operations", for (;;) Y(0) = X(0));
   EXPECT_REFUSED("each thread would have 4096 elements of this fragment, but the limit is 2048", clear(fragment(f32, {512, 512})));
   EXPECT_REFUSED("each thread would have 4096 iterations over a fragment", Tile t = zeros(f32, {512}); for (auto [i, j] : parallel(512, 512)) Y(i * 512 + j) = t(i));
+  EXPECT_REFUSED("more than 1024 stages", for (Value k : pipelined(4, 1 << 30)) Y(k) = 0);
   EXPECT_REFUSED("more than 256 dims and arguments", for (int n = 0;; ++n) scalar("s" + std::to_string(n), i32));
   EXPECT_REFUSED("cannot compute", Value n = scalar("n", i32); for (int k = 0; k < 99; ++k) n += n; input("Z", f32, {n}));
 }
