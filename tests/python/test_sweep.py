@@ -19,6 +19,7 @@ def synchronize():
 cuda = SimpleNamespace(synchronize=synchronize)
 """,
     "older_targets": "def older_target_cases(): return []",
+    "survey": "def survey_cases(): return []",
     "timing": "def race(contenders, inputs, rounds): return {name: 1.0 + i for i, name in enumerate(contenders)}",
     "cases": """
 import time
