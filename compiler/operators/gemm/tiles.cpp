@@ -177,8 +177,8 @@ struct Estimate {
 Estimate estimate(const Machine& machine, const GemmProblem& problem, const Form& form) {
   GemmChoice choice = choice_of(machine, problem, form.row);
   if (!form.is_split) return {choice, cycles_of(machine, problem, choice)};
-  // Over the parts of a larger tile, one block would take longer than a second launch does.
-  choice.merge = form.row.columns == narrow ? Merge::last_block : Merge::second_launch;
+  // Merging in the last block loses dependent launch and needs its counters zeroed, which costs more than a launch.
+  choice.merge = Merge::second_launch;
   Estimate best;
   for (choice.splits = most_splits(machine, problem, choice.tile); choice.splits > 1; choice.splits /= 2) {
     const double cycles = cycles_of(machine, problem, choice) / split_margin;
