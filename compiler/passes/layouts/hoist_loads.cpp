@@ -1,5 +1,4 @@
-// Takes loads of global memory that ignore some of a parallel loop's axes out of it, so that each is done once, and
-// before any wait for a gemm.
+// Takes loads of global memory that ignore some of a parallel loop's axes out of it, so that each is done once.
 // Needs: layouts converted. Guarantees: nothing new; it only saves time.
 #include <mlir/IR/IRMapping.h>
 

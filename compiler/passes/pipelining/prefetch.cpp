@@ -1,4 +1,4 @@
-// In pipelined loops, runs the loads that have no ring one trip ahead, through registers.
+// In pipelined loops, runs the loads that have no ring ahead through registers, into a ring of two slots if one fits.
 // Needs: rings formed. Guarantees: nothing new; it only saves time.
 #include <mlir/IR/IRMapping.h>
 
