@@ -16,6 +16,20 @@
 
 #ifdef KILN_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
+
+namespace {
+
+// Clears the marks that an abandoned fiber's frames left. The sanitizer's own call for this does nothing under
+// `allow_user_poisoning=0`, which MLIR needs.
+__attribute__((no_sanitize("address"))) void unpoison(std::span<char> memory) {
+  std::size_t scale = 0, offset = 0;
+  __asan_get_shadow_mapping(&scale, &offset);
+  auto* shadow =
+      reinterpret_cast<volatile std::uint64_t*>((reinterpret_cast<std::uintptr_t>(memory.data()) >> scale) + offset);
+  for (std::size_t word = 0; word < (memory.size() >> scale) / sizeof *shadow; ++word) shadow[word] = 0;
+}
+
+}  // namespace
 #endif
 
 #ifndef KILN_UCONTEXT_FIBERS
@@ -72,8 +86,7 @@ void Fiber::start(std::span<char> stack, void (*entry)()) {
   size_ = stack.size();
   fake_stack_ = nullptr;
 #ifdef KILN_ADDRESS_SANITIZER
-  const std::span<char> used = stack.last(std::size_t{128} << 10);
-  __asan_unpoison_memory_region(used.data(), used.size());
+  unpoison(stack.last(std::size_t{128} << 10));
 #endif
 #ifdef KILN_UCONTEXT_FIBERS
   getcontext(&context_);

@@ -8,6 +8,10 @@
 #include "tests/accept/programs/matmul.cpp"     // NOLINT(bugprone-suspicious-include)
 #include "tests/unit/emulator/hand_kernel.h"
 
+// A launch that ends in a finding abandons its fibers, and AddressSanitizer never frees the frames that it keeps for
+// them. NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
+
 namespace kiln::test {
 namespace {
 
