@@ -32,6 +32,10 @@ constexpr int barrier_bytes = 1024;
 constexpr int least_paired_tile = 128 * 128;
 constexpr int most_unpaired = 12;  // a longer odd row of blocks is rounded up to whole clusters
 
+std::int64_t pitch_bits(const TensorView& matrix) {
+  return std::max(matrix.stride(-1), matrix.stride(-2)) * bit_width(matrix.dtype());
+}
+
 double whole(double total, double part) { return std::ceil(total / part); }
 
 // The sum of two costs that mostly, but never wholly, hide each other.
@@ -56,8 +60,12 @@ double multiply_rate(const Machine& machine, DType type, bool tf32) {
 
 double straddling_of(const TensorView& matrix) {
   constexpr std::int64_t line_bits = 1024;
-  const std::int64_t pitch = std::max(matrix.stride(-1), matrix.stride(-2)) * bit_width(matrix.dtype());
-  return 1 - static_cast<double>(std::gcd(pitch, line_bits)) / line_bits;
+  return 1 - static_cast<double>(std::gcd(pitch_bits(matrix), line_bits)) / line_bits;
+}
+
+bool has_aligned_rows(const TensorView& matrix) {
+  constexpr int bytes = 16;
+  return reinterpret_cast<std::uintptr_t>(matrix.data()) % bytes == 0 && pitch_bits(matrix) % (8 * bytes) == 0;
 }
 
 double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits, Merge merge) {

@@ -33,6 +33,8 @@ struct Product {
 
 /// That share for a matrix.
 double straddling_of(const TensorView& matrix);
+/// Whether its rows start at multiples of 16 bytes.
+bool has_aligned_rows(const TensorView& matrix);
 
 struct TileShape {
   int m = 0, n = 0, k = 0, threads = 0;

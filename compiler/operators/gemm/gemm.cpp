@@ -67,12 +67,6 @@ void check_epilogue(const TensorView& out, const DenseGemmOptions& options) {
   }
 }
 
-bool has_aligned_rows(const TensorView& matrix) {
-  constexpr int bytes = 16;
-  const std::int64_t pitch_bits = std::max(matrix.stride(-1), matrix.stride(-2)) * bit_width(matrix.dtype());
-  return reinterpret_cast<std::uintptr_t>(matrix.data()) % bytes == 0 && pitch_bits % (8 * bytes) == 0;
-}
-
 // `alpha` or `beta`, as the kernel takes it.
 Arg factor(const char* name, double value, DType out) {
   if (out != i32) return value;
