@@ -1,5 +1,6 @@
 # kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] [NAME <function>]
-#                  [DEFINES <name>=<value>...] [OPERANDS <name>:<facts>...] [PRECISE] [LINE_INFO])
+#                  [DEFINES <name>=<value>...] [OPERANDS <name>:<facts>...] [INCLUDES <folder>...]
+#                  [PRECISE] [LINE_INFO])
 #
 # Compiles kernels ahead of time into <target>, which is made a static library unless it exists. Each kernel becomes the
 # C function NAME_launch, declared in NAME.h, which needs only the CUDA driver at run time.
@@ -10,10 +11,11 @@ include_guard(GLOBAL)
 cmake_policy(VERSION 3.21...3.25)
 
 function(kiln_add_kernels target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "PRECISE;LINE_INFO" "SOURCE;NAME" "ARCHS;KERNELS;DEFINES;OPERANDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PRECISE;LINE_INFO" "SOURCE;NAME" "ARCHS;KERNELS;DEFINES;OPERANDS;INCLUDES")
   if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCE OR NOT arg_ARCHS)
     message(FATAL_ERROR "usage: kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] "
-                        "[NAME <function>] [DEFINES <name>=<value>...] [OPERANDS ...] [PRECISE] [LINE_INFO])")
+                        "[NAME <function>] [DEFINES <name>=<value>...] [OPERANDS ...] [INCLUDES <folder>...] "
+                        "[PRECISE] [LINE_INFO])")
   endif()
   cmake_path(ABSOLUTE_PATH arg_SOURCE OUTPUT_VARIABLE source)
   if(NOT arg_KERNELS)
@@ -26,7 +28,12 @@ function(kiln_add_kernels target)
   list(JOIN arg_ARCHS "," archs)
   list(TRANSFORM arg_DEFINES PREPEND -D)
   list(TRANSFORM arg_OPERANDS PREPEND --operand=)
-  set(options --emit lib --arch ${archs} ${arg_DEFINES} ${arg_OPERANDS})
+  set(includes)
+  foreach(include IN LISTS arg_INCLUDES)
+    cmake_path(ABSOLUTE_PATH include)
+    list(APPEND includes "-I${include}")
+  endforeach()
+  set(options --emit lib --arch ${archs} ${arg_DEFINES} ${arg_OPERANDS} ${includes})
   if(arg_PRECISE)
     list(APPEND options --precise)
   endif()
@@ -67,8 +74,8 @@ function(kiln_add_kernels target)
     set(track_headers)
     if(NOT source MATCHES "\\.mlir$")
       set(track_headers DEPFILE "${stem}.d"
-          COMMAND "${CMAKE_${language}_COMPILER}" -x c++ -std=c++20 -MM -MQ "${stem}.c" -MF "${stem}.d" "${source}"
-                  "-I$<JOIN:$<TARGET_PROPERTY:Kiln::kiln,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+          COMMAND "${CMAKE_${language}_COMPILER}" -x c++ -std=c++20 -M -MQ "${stem}.c" -MF "${stem}.d" "${source}"
+                  "-I$<JOIN:$<TARGET_PROPERTY:Kiln::kiln,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>" ${includes})
     endif()
     add_custom_command(OUTPUT "${stem}.c" "${stem}.h"
                        COMMAND Kiln::kilnc "${source}" --kernel ${kernel} --name ${name} ${options} -o "${folder}"

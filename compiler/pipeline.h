@@ -11,7 +11,7 @@ namespace kiln::compiler {
 
 struct PipelineOptions {
   std::string arch;
-  runtime::Variant variant;  // empty: every tensor is row-major with whole, 16-byte-aligned rows
+  runtime::Variant variant;  // without tensors: every tensor is row-major with whole, 16-byte-aligned rows
   bool precise = false;
   bool line_info = false;  // print `#line` directives that point at the author's file
   /// If set, receives the IR after each pass.

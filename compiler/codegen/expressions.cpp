@@ -5,6 +5,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/IR/TypeUtilities.h>
 
 #include "compiler/analysis/facts.h"
 #include "compiler/codegen/names.h"
@@ -179,11 +180,12 @@ std::optional<Expression> float_expression(Operation* op, ArrayRef<Expression> o
   using namespace arith;
   if (isa<AddFOp>(op)) return infix(operands[0], "+", operands[1]);
   if (isa<SubFOp>(op)) return infix(operands[0], "-", operands[1]);
-  if (isa<MulFOp>(op)) return infix(operands[0], "*", operands[1]);
   if (isa<NegFOp>(op)) return Expression{"-" + within(operands[0], primary), unary};
-  if (isa<DivFOp>(op))
-    return op->getResult(0).getType().getIntOrFloatBitWidth() < 32 ? infix(operands[0], "/", operands[1])
-                                                                   : call_of("divide", operands);
+  if (isa<MulFOp, DivFOp>(op)) {
+    const bool is_half = getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() < 32;
+    if (isa<MulFOp>(op)) return is_half ? infix(operands[0], "*", operands[1]) : call_of("multiply", operands);
+    return is_half ? infix(operands[0], "/", operands[1]) : call_of("divide", operands);
+  }
   if (isa<RemFOp>(op)) return call_of("math_fmod", operands);
   if (isa<MinNumFOp, MaxNumFOp>(op)) return call_of(isa<MinNumFOp>(op) ? "minimum" : "maximum", operands);
   if (auto compare = dyn_cast<CmpFOp>(op)) return float_comparison(compare.getPredicate(), operands[0], operands[1]);

@@ -23,7 +23,7 @@ std::string Names::take(llvm::StringRef wish) {
   std::string name;
   do {
     name = suffix == 0 ? stem : fmt::format("{}{}{}", stem, llvm::isDigit(stem.back()) ? "_" : "", suffix);
-    ++suffix;
+    if (suffix++ > 0 && is_reserved_name(name)) name += '_';
   } while (is_reserved_name(name) || !taken_.insert(name).second);
   order_.push_back({name, stem, first});
   return name;
@@ -54,6 +54,12 @@ std::string as_string_literal(llvm::StringRef text) {
     }
   }
   return literal + '"';
+}
+
+std::string as_file_name(llvm::StringRef path) {
+  std::string plain;
+  for (const char letter : path) plain += llvm::isPrint(letter) && letter != '"' && letter != '\\' ? letter : '_';
+  return as_string_literal(plain);
 }
 
 }  // namespace kiln::compiler

@@ -28,5 +28,7 @@ class Names {
 
 std::string as_comment(llvm::StringRef text);
 std::string as_string_literal(llvm::StringRef text);
+/// A literal for `#line`. NVRTC copies it into PTX as it is, so what PTX cannot hold is replaced.
+std::string as_file_name(llvm::StringRef path);
 
 }  // namespace kiln::compiler

@@ -182,9 +182,13 @@ class Printer {
     }
     const size_t mark = names_.mark();
     const std::string index = declare(loop.getInductionVar(), "i"), step = text(loop.getStep());
-    add(loop, fmt::format("for ({} {} = {}; {} < {}; {}) {{", simt::spelling(loop.getInductionVar().getType()), index,
-                          text(loop.getLowerBound()), index, text(loop.getUpperBound()),
-                          step == "1" || step == "1LL" ? "++" + index : index + " += " + step));
+    const std::string type = simt::spelling(loop.getInductionVar().getType()), end = text(loop.getUpperBound());
+    const std::string next = loop->hasAttr(simt::saturating_attribute)
+                                 ? fmt::format("{0} = advance<{1}>({0}, {2}, {3})", index, type, step, end)
+                             : step == "1" || step == "1LL" ? "++" + index
+                                                            : index + " += " + step;
+    add(loop,
+        fmt::format("for ({0} {1} = {2}; {1} < {3}; {4}) {{", type, index, text(loop.getLowerBound()), end, next));
     print_block(*loop.getBody(),
                 [&](Operation* yield) { assign(yield, loop.getRegionIterArgs(), yield->getOperands()); });
     add(loop, "}");
@@ -248,7 +252,7 @@ void print_cuda(simt::KernelOp kernel, std::span<const MatrixCall> calls, bool l
     const bool is_code = !line.text.empty() && !StringRef(line.text).ltrim().starts_with("//");
     if (is_code) code += line.text + "\n";
     if (line_info && is_code && line.where.line > 0) {
-      text += fmt::format("#line {} {}\n", line.where.line, as_string_literal(line.where.file));
+      text += fmt::format("#line {} {}\n", line.where.line, as_file_name(line.where.file));
       lines.push_back(line.where);
     }
     text += line.text + "\n";

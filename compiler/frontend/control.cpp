@@ -2,6 +2,7 @@
 // is known which variables it assigns.
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
+#include "compiler/analysis/facts.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/frontend/scalars.h"
 #include "compiler/frontend/tiles.h"
@@ -98,23 +99,30 @@ Value open_serial(Trace& trace, const detail::LoopPlan& plan) {
   if (plan.stages.value_or(0) < 0)
     trace.refuse(fmt::format("a loop cannot have {} stages", *plan.stages), "give 0 or more");
   auto here = [&](const Value& value) { return Operand(value, plan.where); };
-  const DType type = common_type(trace, plan.bounds), wide = index_type(type);
+  const DType type = common_type(trace, plan.bounds);
+  const DType wide = known_integer(trace, plan.bounds[2]) == INT32_MIN ? i64 : index_type(type);
   need_integer(trace, type);
   auto widened = [&](const Value& bound) { return here(trace.wrap({operand_as(trace, bound, wide), wide})); };
   const Operand begin = widened(plan.bounds[0]), end = widened(plan.bounds[1]), step = widened(plan.bounds[2]);
   const auto known = known_integer(trace, step.value());
   if (known == 0) trace.refuse("a loop's step cannot be 0", "use while_ for a loop without a count");
 
-  if (known && *known < 0) {
-    const Value trip = open_for(trace, wide, 0, ceil_div(here(end - begin), step), 1);
-    return cast(type, here(begin + here(here(trip) * step)));
-  }
-  if (known || scalar_of(trace, step.value()).value.getDefiningOp<tile::SmCountOp>()) {
+  const mlir::Value given = scalar_of(trace, step.value()).value;
+  if (known > 0 || given.getDefiningOp<tile::SmCountOp>()) {
     const auto stages = trace.enclosing_parallel() ? std::nullopt : plan.stages;
     return cast(type, here(open_for(trace, wide, begin.value(), end.value(), step.value(), stages)));
   }
-  const Value last = select(here(step > here(0)), end, begin);
-  return cast(type, here(open_for(trace, wide, begin.value(), last, max(step.value(), 1, plan.where))));
+
+  // A loop that counts down counts up over -1 - i, which never overflows.
+  const compiler::Facts steps = compiler::facts_of(given);
+  const Operand down = steps.low >= 0 ? here(false) : here(step < here(0));
+  auto turned = [&](const Operand& index) { return select(down, here(here(-1) - index), index); };
+  const Value first = turned(begin), last = turned(here(select(here(step == here(0)), begin, end)));
+  const Value size = abs(wide == i64 ? here(max(step.value(), -INT64_MAX, plan.where)) : step);
+  const Value index = turned(here(open_for(trace, wide, first, last, max(size, 1, plan.where))));
+  const auto common =
+      static_cast<int>(std::min(steps.multiple, compiler::facts_of(scalar_of(trace, begin.value()).value).multiple));
+  return cast(type, here(common > 1 ? multiple_of(here(index), common) : index));
 }
 
 std::vector<Value> open_fixed_parallel(Trace& trace, const llvm::SmallVector<std::int64_t>& shape,

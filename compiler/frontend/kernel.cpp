@@ -6,6 +6,7 @@
 #include "compiler/frontend/params_log.h"
 #include "compiler/frontend/signature.h"
 #include "compiler/frontend/trace.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln {
 namespace {
@@ -30,6 +31,7 @@ Kernel record(std::string_view name, detail::Callback<void> body, Here where) {
 }  // namespace
 
 Kernel detail::trace_kernel(std::string_view name, Callback<void> body, Here where) {
+  const runtime::ForkGuard guard;
   if (frontend::Trace::current()) return record(name, body, where);
   try {
     Kernel kernel = record(name, body, where);
@@ -42,6 +44,7 @@ Kernel detail::trace_kernel(std::string_view name, Callback<void> body, Here whe
 }
 
 Kernel Kernel::from_mlir(std::string_view text, std::string_view origin) {
+  const runtime::ForkGuard guard;
   frontend::check_stored_text(text, origin);
   const auto context = compiler::make_context();
   return checked(*compiler::parse_kernel(*context, text, origin));

@@ -55,8 +55,14 @@ mlir::Value slice(Trace& trace, mlir::Value whole, const std::vector<Slice>& par
   llvm::SmallVector<std::int64_t> sizes, shape;
   for (const auto [part, extent] : llvm::zip(parts, source.getShape())) {
     const std::vector<Value>& bounds = part.bounds();
-    const mlir::Value start = index_of(trace, bounds.empty() ? Value(0) : bounds[0], "a bound");
-    offsets.push_back(convert(trace, {start, tile::dtype_of(start.getType())}, i32));
+    mlir::Value start = index_of(trace, bounds.empty() ? Value(0) : bounds[0], "a bound");
+    if (start.getType().isInteger(64)) {
+      // What is out of range must not wrap back into it.
+      constexpr int far = 1 << 30;
+      const Value near = min(max(trace.wrap({start, i64}), -far, trace.where()), far, trace.where());
+      start = operand_as(trace, near, i32);
+    }
+    offsets.push_back(start);
     sizes.push_back(bounds.empty() ? extent : bounds.size() == 1 ? 0 : span_length(trace, bounds[1], extent));
     if (sizes.back() > 0) shape.push_back(sizes.back());
   }

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "compiler/frontend/params_log.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/suggest.h"
 
 namespace kiln {
@@ -25,7 +26,7 @@ struct detail::ParamsLog {
     }
   }
 
-  std::mutex mutex;
+  runtime::Mutex mutex;
   std::set<std::string> given, asked;
   SourceLine first_read;
 };

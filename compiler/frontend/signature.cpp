@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/analysis/index_ranges.h"
 #include "compiler/frontend/accesses.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/support/module.h"
@@ -68,6 +69,7 @@ runtime::Signature signature_of(tile::KernelOp kernel) {
       signature.threads = static_cast<int>(grid.getThreads());
     }
   }
+  signature.narrow_test = IndexRanges(kernel, /*wide=*/false).narrow_test();
   const runtime::Tape solved(signature);  // refuses a dim that it cannot find
   return signature;
 }

@@ -186,7 +186,7 @@ void atomic_tile(Value (*atomic)(const Element&, const Operand&), const Window& 
     outer.push_back(trace.wrap({start, tile::dtype_of(start.getType())}));
     if (axis < leading) continue;
     inner.push_back(iteration.index(axis - leading));
-    outer.back() += Operand(inner.back(), where);
+    outer.back() += Operand(cast(i64, {inner.back(), where}), where);  // the window may start at the end of i32
   }
   atomic(tensor(outer, where), {tile(inner, where), where});
   ++iteration;

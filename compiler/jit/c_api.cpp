@@ -113,6 +113,12 @@ int kiln_add_packages_folder(const char* folder) {
 
 int kiln_kernel_load(const char* file, const char* name, size_t count, const char* const* names,
                      const char* const* values, kiln_kernel** kernel) {
+  return kiln_kernel_load_with_includes(file, name, count, names, values, 0, nullptr, kernel);
+}
+
+int kiln_kernel_load_with_includes(const char* file, const char* name, size_t count, const char* const* names,
+                                   const char* const* values, size_t folder_count, const char* const* folders,
+                                   kiln_kernel** kernel) {
   return guarded([&] {
     *required(kernel, "kernel") = nullptr;
     Params params;
@@ -120,7 +126,10 @@ int kiln_kernel_load(const char* file, const char* name, size_t count, const cha
       params.set(required(required(names, "names")[i], "names[i]"),
                  required(required(values, "values")[i], "values[i]"));
     }
-    *kernel = new kiln_kernel{KernelFile(required(file, "file")).kernel(or_empty(name), params)};
+    std::vector<std::filesystem::path> includes;
+    for (size_t i = 0; i < folder_count; ++i)
+      includes.emplace_back(required(required(folders, "folders")[i], "folders[i]"));
+    *kernel = new kiln_kernel{KernelFile(required(file, "file"), includes).kernel(or_empty(name), params)};
   });
 }
 

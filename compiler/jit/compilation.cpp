@@ -14,6 +14,7 @@
 #include "runtime/cache/stored.h"
 #include "runtime/launch/variants.h"
 #include "runtime/support/digest.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/installation.h"
 
 namespace kiln::jit {
@@ -26,7 +27,7 @@ class MemoryCache {
  public:
   struct Entry {
     std::string key;
-    std::mutex mutex;
+    runtime::Mutex mutex;
     std::shared_ptr<const Compilation> compilation;
   };
 
@@ -50,7 +51,7 @@ class MemoryCache {
  private:
   static constexpr std::size_t capacity = 128;
 
-  std::mutex mutex_;
+  runtime::Mutex mutex_;
   std::list<std::shared_ptr<Entry>> entries_;
 };
 
@@ -76,18 +77,16 @@ Compilation::Compilation(runtime::Program program, const CompileOptions& options
 const runtime::Binary& Compilation::binary() const {
   const std::scoped_lock lock(mutex_);
   if (binary_) return *binary_;
-  const auto make = [&] {
-    return runtime::run_nvrtc(program_.source, program_.entry, {program_.arch, program_.precise, line_info_});
-  };
+  const auto make = [&] { return runtime::run_nvrtc(program_.source, program_.entry, {program_.arch, line_info_}); };
   if (!cache_) return binary_.emplace(make());
-  const std::string key =
-      runtime::digest_of({"binary", runtime::build_identity(), runtime::nvrtc_identity(), program_.source,
-                          program_.arch, fmt::format("{} {}", program_.precise, line_info_)});
+  const std::string key = runtime::digest_of({"binary", runtime::build_identity(), runtime::nvrtc_identity(),
+                                              program_.source, program_.arch, fmt::to_string(line_info_)});
   return binary_.emplace(find_on_disk_or(key, make));
 }
 
 std::shared_ptr<const Compilation> compile_variant(std::string_view mlir, std::string_view arch,
                                                    const runtime::Variant& variant, const CompileOptions& options) {
+  const runtime::ForkGuard guard;
   const auto make = [&] {
     runtime::Program program = compiler::build_program(
         mlir, {std::string(arch), variant, options.precise, options.line_info, options.after_pass});
@@ -114,7 +113,8 @@ namespace kiln {
 
 Compiled compile(const Kernel& kernel, std::string_view arch, const CompileOptions& options) {
   const compiler::Target target = compiler::Target::named(arch);
-  const runtime::Variant variant = runtime::variant_of(compiler::signature_of(kernel), options.operands);
+  const runtime::Variant variant =
+      runtime::variant_of(compiler::signature_of(kernel), options.operands, options.wide_indices);
   return Compiled(jit::compile_variant(kernel.mlir(), target.arch, variant, options));
 }
 

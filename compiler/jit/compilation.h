@@ -10,6 +10,7 @@
 
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/launch/program.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::jit {
 
@@ -24,7 +25,7 @@ class Compilation {
  private:
   runtime::Program program_;
   bool line_info_, cache_;
-  mutable std::mutex mutex_;
+  mutable runtime::Mutex mutex_;
   mutable std::optional<runtime::Binary> binary_;
 };
 

@@ -11,6 +11,7 @@
 #include "compiler/targets/target.h"
 #include "runtime/cuda/gpu_kernel.h"
 #include "runtime/emulator/emulator.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/system.h"
 
 namespace kiln {
@@ -43,7 +44,8 @@ jit::Backend make_backend(Device::Kind kind, DeviceOptions options, const cuda::
 const jit::Backend& jit::Backend::get(Device::Kind kind, const DeviceOptions& options) {
   using Key =
       std::tuple<Device::Kind, const cuda::Gpu*, std::string, int, int, DeviceOptions::Completion, std::uint64_t>;
-  static std::mutex mutex;
+  static runtime::Mutex mutex;
+  const std::scoped_lock lock(mutex);
   static auto& backends = *new std::map<Key, Backend>;
   static const std::string default_arch = runtime::environment("KILN_ARCH");
 
@@ -51,7 +53,6 @@ const jit::Backend& jit::Backend::get(Device::Kind kind, const DeviceOptions& op
   if (wanted.arch.empty()) wanted.arch = default_arch;
   const cuda::Gpu* gpu = kind == Device::Kind::gpu ? &cuda::find_gpu(wanted.gpu_index) : nullptr;
   const Key key = {kind, gpu, wanted.arch, wanted.gpu_index, wanted.sm_count, wanted.completion, wanted.seed};
-  const std::scoped_lock lock(mutex);
   if (const auto found = backends.find(key); found != backends.end()) return found->second;
   Backend backend = make_backend(kind, wanted, gpu);
   backend.id = backends.size() + 1;
@@ -59,6 +60,7 @@ const jit::Backend& jit::Backend::get(Device::Kind kind, const DeviceOptions& op
 }
 
 bool Device::has_gpu() {
+  const runtime::ForkGuard guard;
   try {
     return cuda::find_gpu(-1).version >= oldest_gpu;
   } catch (const Error&) {

@@ -90,7 +90,7 @@ Dispatcher::Dispatcher(const Backend& backend, Kernel kernel, CompileOptions opt
       kernel_(std::move(kernel)),
       options_(std::move(options)),
       binder_(compiler::signature_of(kernel_)) {
-  if (fixed) fixed_ = runtime::variant_of(signature(), options_.operands);
+  if (fixed) fixed_ = runtime::variant_of(signature(), options_.operands, options_.wide_indices);
 }
 
 void Dispatcher::bind(Args arguments, const Visit& visit, Frame& frame) const {
@@ -146,6 +146,12 @@ std::size_t Dispatcher::check(Args arguments) const {
   bind(arguments, visit, frame);
   const runtime::CallFacts checked(binder_, frame);
   return frame.workspace_bytes;
+}
+
+bool Dispatcher::is_wide(Args arguments) const {
+  Frame frame;
+  bind(arguments, Visit(backend_), frame);
+  return frame.wide;
 }
 
 Compiled Dispatcher::compiled(Args arguments) const {

@@ -13,6 +13,7 @@
 #include "runtime/cuda/gpu_kernel.h"
 #include "runtime/emulator/emulator.h"
 #include "runtime/launch/plan.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/growing_list.h"
 
 namespace kiln::jit {
@@ -47,6 +48,8 @@ class Dispatcher {
   /// Checks a call and gives the size of its workspace.
   std::size_t check(Args arguments) const;
   Compiled compiled(Args arguments) const;
+  /// Whether a call needs wide indices.
+  bool is_wide(Args arguments) const;
 
   const runtime::Signature& signature() const { return binder_.signature(); }
   int variant_count() const { return runners_.size(); }
@@ -62,7 +65,7 @@ class Dispatcher {
   CompileOptions options_;
   runtime::Binder binder_;
   std::optional<runtime::Variant> fixed_;
-  std::mutex mutex_;  // held while a variant is added
+  runtime::Mutex mutex_;  // held while a variant is added
   runtime::GrowingList<Runner> runners_;
 };
 

@@ -6,12 +6,15 @@
 #include <algorithm>
 
 #include "compiler/frontend/exports.h"
+#include "runtime/support/installation.h"
 #include "runtime/support/suggest.h"
 #include "runtime/support/system.h"
 
 namespace kiln::jit {
 
-KernelFile::KernelFile(const std::filesystem::path& path) : path_(path.string()) {
+KernelFile::KernelFile(const std::filesystem::path& path, const std::vector<std::filesystem::path>& include_folders,
+                       bool cache)
+    : path_(path.string()) {
   const std::optional<std::string> text = runtime::read_file(path);
   if (!text) throw Error({}, fmt::format("cannot read the file '{}'", path_));
   const std::string extension = path.extension().string();
@@ -22,9 +25,15 @@ KernelFile::KernelFile(const std::filesystem::path& path) : path_(path.string())
   if (extension != ".cpp" && extension != ".cc" && extension != ".cxx") {
     throw Error({}, fmt::format("'{}' is not a file of kernels", path_), "give a .cpp with KILN_EXPORTs, or a .mlir");
   }
+  std::vector<std::filesystem::path> folders = runtime::public_include_folders();
+  folders.insert(folders.end(), include_folders.begin(), include_folders.end());
   // Tracing is quick, so the file is not worth optimising. It stays loaded for the exceptions that it may throw.
-  library_ =
-      runtime::build_shared_object({.file = path, .flags = {"-O0"}, .public_headers = true, .keep_loaded = true});
+  library_ = runtime::build_shared_object({.file = path,
+                                           .include_folders = folders,
+                                           .flags = {"-O0"},
+                                           .keep_loaded = true,
+                                           .cache = cache,
+                                           .headers = &headers_});
   if (names().empty()) {
     throw Error({}, fmt::format("'{}' exports no kernel", path_),
                 "add KILN_EXPORT(f); for each function f that returns a Kernel");

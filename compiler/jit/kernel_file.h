@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,11 @@ class KernelFile {
  public:
   /// Builds a `.cpp` with the host's compiler, remembered by content, or reads a `.mlir`. Throws `Error`, also for a
   /// file that offers no kernel. Safe to call from many threads.
-  explicit KernelFile(const std::filesystem::path& path);
+  explicit KernelFile(const std::filesystem::path& path, const std::vector<std::filesystem::path>& include_folders = {},
+                      bool cache = true);
+
+  /// Those that a `.cpp` includes.
+  const std::set<std::filesystem::path>& headers() const { return headers_; }
 
   /// In alphabetical order.
   std::vector<std::string> names() const;
@@ -31,6 +36,7 @@ class KernelFile {
   std::shared_ptr<runtime::SharedObject> library_;  // of a `.cpp`
   std::optional<Kernel> stored_;                    // of a `.mlir`
   std::string path_;
+  std::set<std::filesystem::path> headers_;
 };
 
 }  // namespace kiln::jit

@@ -29,13 +29,13 @@ void require_identifier(const std::string& name) {
   throw Error({}, fmt::format("'{}' cannot name a library", name), "use a C identifier");
 }
 
-// From the fastest to the one that takes anything, each assuming less than the one before.
-std::vector<Variant> variant_ladder(const runtime::Signature& signature, const std::vector<OperandFacts>& operands) {
-  std::vector<Variant> ladder = {runtime::variant_of(signature, operands)};
+// From the fastest to the one that takes anything.
+std::vector<Variant> variant_ladder(const runtime::Signature& signature, const CompileOptions& options) {
+  std::vector<Variant> ladder = {runtime::variant_of(signature, options.operands, options.wide_indices)};
   const auto weaken = [&](auto change) {
     Variant next = ladder.back();
-    for (std::size_t index = 0; index < next.size(); ++index) {
-      if (is_tensor(signature.arguments[index])) change(next[index], signature.arguments[index]);
+    for (std::size_t index = 0; index < next.tensors.size(); ++index) {
+      if (is_tensor(signature.arguments[index])) change(next.tensors[index], signature.arguments[index]);
     }
     if (next != ladder.back()) ladder.push_back(std::move(next));
   };
@@ -49,6 +49,10 @@ std::vector<Variant> variant_ladder(const runtime::Signature& signature, const s
     if (!is_workspace(argument) && bit_width(argument.type) > 4) facts.unit_axis = -1;
     facts.long_axis = true;
   });
+  ladder.back().wide = ladder.back().wide || ladder.size() > 1;
+  // Sizes that overflow i32 should not lose the fast variant.
+  if (!signature.narrow_test.empty() && !ladder.front().wide)
+    ladder.insert(ladder.begin() + 1, {ladder.front().tensors, true});
   return ladder;
 }
 
@@ -97,7 +101,7 @@ Library build_library(const Kernel& kernel, const LibraryOptions& options) {
   require_identifier(name);
   const runtime::Signature& signature = compiler::signature_of(kernel);
   const std::vector<Wanted> targets = wanted_targets(options.archs);
-  const std::vector<Variant> ladder = variant_ladder(signature, options.compile.operands);
+  const std::vector<Variant> ladder = variant_ladder(signature, options.compile);
 
   std::vector<runtime::aot::Embedded> variants(targets.size() * ladder.size());
   runtime::for_each_in_parallel(variants.size(), options.compile.after_pass ? 1 : 0, [&](std::size_t index) {

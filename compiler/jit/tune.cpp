@@ -94,6 +94,12 @@ class Outputs {
   std::vector<Saved> tensors_;
 };
 
+// Candidates whose results agree.
+struct Group {
+  std::vector<Bytes> results;
+  std::vector<std::size_t> members;
+};
+
 class Tuner {
  public:
   Tuner(const Device& device, const std::vector<Params>& candidates, const TuneOptions& options)
@@ -118,7 +124,7 @@ class Tuner {
     device_.synchronize();
     return {{options_.kernel.empty() ? winner.kernel : options_.kernel,
              options_.shape.empty() ? winner.shape : options_.shape, device_.name(), device_.arch(), winner.params,
-             trials_[best].microseconds},
+             trials_[best].microseconds, options_.kernel.empty() ? winner.owner : TuningRecord::Owner::either},
             trials_};
   }
 
@@ -175,11 +181,24 @@ class Tuner {
     return options_.check ? options_.check() : "";
   }
 
+  Error no_majority(const std::vector<Group>& groups) const {
+    constexpr std::size_t most_notes = 8;
+    std::vector<std::string> notes;
+    for (const Group& group : std::span(groups).first(std::min(groups.size(), most_notes))) {
+      std::string given;
+      for (const Param& param : trials_[group.members.front()].params.given())
+        given += fmt::format(" {}={}", param.name, param.text);
+      notes.push_back(fmt::format("one result comes from {} of them, the first with{}", group.members.size(),
+                                  given.empty() ? " the defaults" : given));
+    }
+    return {
+        {},
+        fmt::format("no majority of the {} candidates agrees on the result, so nothing is stored", survivors().size()),
+        "mend or leave out those that are wrong; if they only round differently, raise the tolerance",
+        notes};
+  }
+
   void check_all(const Outputs& outputs) {
-    struct Group {
-      std::vector<Bytes> results;
-      std::vector<std::size_t> members;
-    };
     std::vector<Group> groups;
     const std::vector<std::size_t> alive = survivors();
     int done = 0;
@@ -195,6 +214,7 @@ class Tuner {
       report(Stage::checking, ++done, alive.size(), index);
     }
     const auto largest = std::ranges::max_element(groups, {}, [](const Group& group) { return group.members.size(); });
+    if (!groups.empty() && 2 * largest->members.size() <= survivors().size()) throw no_majority(groups);
     for (const Group& group : groups) {
       if (&group == &*largest) continue;
       for (const std::size_t index : group.members) {
@@ -252,7 +272,8 @@ TuneResult tune(const Device& device, const std::function<Kernel(const Params&)>
     params.check_all_read();
     function.prepare(arguments);
     const auto launch = [function, arguments](Stream stream) { function.launch(arguments, {.stream = stream}); };
-    jit::Contender contender = {launch, {}, function.name(), shape_key(arguments), candidate};
+    jit::Contender contender = {
+        launch, {}, function.name(), shape_key(arguments), candidate, TuningRecord::Owner::kernel};
     const Arg* given = arguments.data();
     for (const runtime::Argument& argument : function.dispatcher().signature().arguments) {
       if (runtime::is_workspace(argument)) continue;

@@ -8,10 +8,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
+#include <cstdio>
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
 
+#include "compiler/jit/tuner.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/system.h"
 
 namespace kiln {
@@ -20,6 +25,7 @@ namespace {
 
 using Json = nlohmann::json;
 using Key = std::array<std::string, 4>;
+using Owner = TuningRecord::Owner;
 
 constexpr int format_version = 1;
 constexpr const char* format_name = "kiln-tuning";
@@ -33,19 +39,32 @@ TuningRecord record_of(const Json& entry) {
   for (const auto& [name, value] : entry.at("params").get_ref<const Json::object_t&>()) {
     record.params.set(name, value.is_number() || value.is_boolean() ? value.dump() : value.get<std::string>());
   }
+  const std::string owner = entry.value("owner", "");
+  record.owner = owner == "kernel" ? Owner::kernel : owner == "operator" ? Owner::op : Owner::either;
   return record;
+}
+
+// A record that names no owner is taken for the same one's if it has the same parameters.
+bool replaces(const TuningRecord& record, const TuningRecord& old) {
+  const auto names = [](const TuningRecord& each) {
+    std::set<std::string> all;
+    for (const Param& param : each.params.given()) all.insert(param.name);
+    return all;
+  };
+  const bool is_unsure = record.owner == Owner::either || old.owner == Owner::either;
+  return key_of(record) == key_of(old) && (record.owner == old.owner || (is_unsure && names(record) == names(old)));
 }
 
 // The whole file, checked. Keeping it as JSON preserves fields that a later Kiln added.
 Json read_document(const fs::path& file) {
   std::error_code ignored;
-  if (!fs::exists(file, ignored))
+  const std::optional<std::string> text = fs::exists(file, ignored) ? runtime::read_file(file) : "";
+  if (text && text->find_first_not_of(" \t\r\n") == std::string::npos)
     return {{"format", format_name}, {"version", format_version}, {"records", Json::array()}};
   const auto refuse = [&](const std::string& why, const char* help) {
     return Error({}, fmt::format("the tuning records in '{}' cannot be used: {}", file.string(), why), help);
   };
   const char* const repair = "repair or remove the file, or name another";
-  const std::optional<std::string> text = runtime::read_file(file);
   if (!text) throw refuse("the file cannot be read", repair);
   try {
     Json document = Json::parse(*text, [&](int depth, Json::parse_event_t, Json&) {
@@ -82,8 +101,29 @@ class FolderLock {
   int file_;
 };
 
-std::mutex defaults_mutex;
-std::optional<std::map<Key, Params>> defaults;
+runtime::Mutex defaults_mutex;
+// The default file, as it was last read.
+struct Defaults {
+  std::multimap<Key, TuningRecord> records;
+  std::optional<Error> fault;
+  bool warned = false;
+};
+std::optional<Defaults> defaults;
+
+Defaults read_defaults() {
+  try {
+    Defaults read;
+    for (const TuningRecord& record : read_tuning_records(default_tuning_file()))
+      read.records.emplace(key_of(record), record);
+    return read;
+  } catch (const Error& error) {
+    return {{}, error};
+  }
+}
+
+void warn(const std::string& what, const Error& why) {
+  std::fputs(fmt::format("kiln: warning: {}\n{}\n", what, why.what()).c_str(), stderr);
+}
 
 }  // namespace
 
@@ -124,13 +164,16 @@ void store_tuning_record(const fs::path& file, const TuningRecord& record) {
       {"params", Json::object()}, {"microseconds", std::isfinite(record.microseconds) ? record.microseconds : 0}};
   for (const Param& param : record.params.given()) entry["params"][param.name] = param.text;
 
+  if (record.owner != Owner::either) entry["owner"] = record.owner == Owner::kernel ? "kernel" : "operator";
+
+  const runtime::ForkGuard guard;  // a child would inherit the lock
   std::error_code ignored;
   const fs::path target = fs::weakly_canonical(fs::absolute(file, ignored), ignored);
   fs::create_directories(target.parent_path(), ignored);
   const FolderLock lock(target.parent_path());
   Json document = read_document(file);
   auto& entries = document["records"].get_ref<Json::array_t&>();
-  std::erase_if(entries, [&](const Json& old) { return key_of(record_of(old)) == key_of(record); });
+  std::erase_if(entries, [&](const Json& old) { return replaces(record, record_of(old)); });
   entries.push_back(std::move(entry));
   if (!runtime::replace_file(target, document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n")) {
     throw Error({}, fmt::format("cannot write the tuning records to '{}': {}", file.string(),
@@ -140,18 +183,38 @@ void store_tuning_record(const fs::path& file, const TuningRecord& record) {
   defaults.reset();
 }
 
-std::optional<Params> tuned_params(const Device& device, std::string_view kernel, Args arguments) {
+std::optional<TuningRecord> jit::find_record(Owner owner, const Device& device, std::string_view name, Args arguments) {
   const std::scoped_lock lock(defaults_mutex);
-  if (!defaults) {
-    std::map<Key, Params> read;
-    for (const TuningRecord& record : read_tuning_records(default_tuning_file())) read[key_of(record)] = record.params;
-    defaults = std::move(read);
+  if (!defaults) defaults = read_defaults();
+  if (defaults->fault && owner == Owner::kernel) throw Error(*defaults->fault);
+  if (defaults->fault && !std::exchange(defaults->warned, true))
+    warn("the operators choose without tuning records", *defaults->fault);
+
+  const auto& records = defaults->records;
+  const auto any = records.empty() ? records.end() : records.lower_bound({std::string(name)});
+  if (any == records.end() || any->first[0] != name) return std::nullopt;
+  auto [first, end] = records.equal_range({std::string(name), shape_key(arguments), device.name(), device.arch()});
+  while (end != first) {
+    const TuningRecord& record = (--end)->second;
+    if (record.owner == owner || record.owner == Owner::either) return record;
   }
-  const auto any = defaults->empty() ? defaults->end() : defaults->lower_bound({std::string(kernel)});
-  if (any == defaults->end() || any->first[0] != kernel) return std::nullopt;
-  const auto found = defaults->find({std::string(kernel), shape_key(arguments), device.name(), device.arch()});
-  if (found == defaults->end()) return std::nullopt;
-  return found->second;
+  return std::nullopt;
+}
+
+void jit::set_aside(const TuningRecord& record, const Error& why) {
+  const std::scoped_lock lock(defaults_mutex);
+  const auto same = [&](const auto& entry) {
+    return entry.first == key_of(record) && entry.second.owner == record.owner;
+  };
+  if (!defaults || std::erase_if(defaults->records, same) == 0) return;
+  warn(fmt::format("{} does without its record for {} in '{}'", record.kernel, record.shape,
+                   default_tuning_file().string()),
+       why);
+}
+
+std::optional<Params> tuned_params(const Device& device, std::string_view kernel, Args arguments) {
+  const std::optional<TuningRecord> record = jit::find_record(Owner::kernel, device, kernel, arguments);
+  return record ? std::optional(record->params) : std::nullopt;
 }
 
 }  // namespace kiln

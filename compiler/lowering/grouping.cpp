@@ -146,11 +146,13 @@ bool Grouping::is_convex(Value condition) const {
   if (auto both = condition.getDefiningOp<arith::AndIOp>()) return is_convex(both.getLhs()) && is_convex(both.getRhs());
   using enum arith::CmpIPredicate;
   auto compare = condition.getDefiningOp<arith::CmpIOp>();
-  if (!compare || within_.size() != 1 || within_[0].stride != 1 ||
-      !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
-    return false;
-  return indexing_.slope(compare.getLhs(), within_[0].axis, size()) &&
-         indexing_.slope(compare.getRhs(), within_[0].axis, size());
+  return compare && llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()) && is_affine(compare.getLhs()) &&
+         is_affine(compare.getRhs());
+}
+
+bool Grouping::is_affine(Value value) const {
+  return !varies(value) ||
+         (within_.size() == 1 && within_[0].stride == 1 && indexing_.slope(value, within_[0].axis, size()));
 }
 
 }  // namespace kiln::compiler

@@ -31,6 +31,8 @@ class Grouping {
   bool varies(mlir::Value value) const;
   /// Whether a condition that holds at both ends of a group holds throughout.
   bool is_convex(mlir::Value condition) const;
+  /// Whether an integer moves by equal steps through a group.
+  bool is_affine(mlir::Value value) const;
   /// Whether `op` has a form that takes several elements for each instruction.
   static bool is_packed(mlir::Operation* op);
 

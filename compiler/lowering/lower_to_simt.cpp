@@ -72,6 +72,7 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
       program(description),
       calls(matrix_calls),
       target(target_of(source)),
+      has_wgmma(llvm::any_of(collect<tile::MmaOp>(source), is_wgmma)),
       emit(without_name(source.getLoc()), source.getContext()) {
   emit.createBlock(&function.getBodyRegion());
   const int most = program.persistent ? program.threads + 4 * layout::warp_size : program.threads;

@@ -61,6 +61,7 @@ struct Lowering {
   runtime::Program& program;
   std::vector<MatrixCall>& calls;
   Target target;
+  bool has_wgmma;
   Emitter emit;
 
   // Of the running role.

@@ -140,15 +140,6 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
 
 void MemoryRun::locate_in_tile(ArrayRef<Int> indices) {
   const layout::Shared layout = shared_layout_of(access_.memory);
-  for (auto [axis, given, index] : llvm::enumerate(access_.indices, indices)) {
-    if (facts_of(given).within(0, layout.shape[axis])) continue;
-    const Int extent = emit_.number(layout.shape[axis]);
-    emit_.when(inside_, [&] {
-      emit_.call("check_index", {index, extent});
-      if (count_ > 1 && std::cmp_equal(axis, layout.unit_axis) && layout.shape[axis] % count_ != 0)
-        emit_.call("check_index", {index + (count_ - 1), extent});
-    });
-  }
   const SharedOffset offset = shared_offset(layout, indices, /*swizzle=*/true);
   offset_ = lowering_.slot_of(access_.memory) + offset.varying + offset.fixed;
   if (layout.bits == 4) nibble_ = indices[layout.unit_axis].narrow() & 1;

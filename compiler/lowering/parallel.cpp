@@ -27,15 +27,26 @@ class Group {
         grouping_(grouping),
         outer_(outer),
         number_(number),
-        size_(grouping.size()) {}
-
-  void lower() {
-    const layout::Fragment& layout = grouping_.layout();
-    start_ = coordinates(layout.lane);
-    inside_ = owner_ = emit_.truth(true);
+        size_(grouping.size()),
+        start_(coordinates(grouping.layout().lane)),
+        inside_(emit_.truth(true)),
+        owner_(inside_) {
     for (auto [axis, extent] : llvm::enumerate(loop_.getShape())) {
       if (grouping_.overshoots(static_cast<int>(axis))) inside_ = inside_ & (start_[axis] < extent);
     }
+  }
+
+  // Sets `flag` if any iteration would take the branch that ends the loop.
+  void test(Value flag) {
+    auto branch = cast<scf::IfOp>(loop_.getBody()->back());
+    for_each(1, [&](Int, Scope& scope) {
+      for (Operation& op : llvm::drop_end(*loop_.getBody())) lowering_.lower_op(&op, scope);
+      emit_.set(flag, emit_(emit_.get(flag)) | (inside_ & scope[branch.getCondition()]));
+    });
+  }
+
+  void lower() {
+    const layout::Fragment& layout = grouping_.layout();
     const Effects effects = effects_of(loop_);
     const bool keeps =
         llvm::any_of(effects, [](const Effect& effect) { return effect.writes && is_fragment(effect.root); });
@@ -115,6 +126,12 @@ class Group {
                    [&](Int element) { at(element, [&](Scope& scope) { body(element, scope); }, lane); });
   }
 
+  // In the group's first iteration, and in its last if `value` differs there.
+  void at_both_ends(Value value, function_ref<void(Scope&)> body) {
+    at(emit_.number(0), body);
+    if (grouping_.varies(value)) at(emit_.number(size_ - 1), body);
+  }
+
   Value new_array(Value value) {
     auto name = dyn_cast<NameLoc>(value.getLoc());
     return emit_.array(value.getType(), size_, name ? name.getName().getValue() : "values");
@@ -154,6 +171,8 @@ class Group {
         lower_wide(*access, plan);
       } else if (branch && op.getNumResults() == 0 && grouping_.is_convex(branch.getCondition())) {
         lower_branch(branch);
+      } else if (isa<tile::CheckOp>(op) && grouping_.is_affine(op.getOperand(0))) {
+        at_both_ends(op.getOperand(0), [&](Scope& scope) { lowering_.lower_op(&op, scope); });
       } else {
         lower_one_by_one(&op);
       }
@@ -277,8 +296,7 @@ class Group {
   void lower_branch(scf::IfOp branch) {
     Int all = emit_.truth(true);
     const bool varies = grouping_.varies(branch.getCondition());
-    for (const int element : {0, varies ? size_ - 1 : 0})
-      at(emit_.number(element), [&](Scope& scope) { all = all & scope[branch.getCondition()]; });
+    at_both_ends(branch.getCondition(), [&](Scope& scope) { all = all & scope[branch.getCondition()]; });
     // What a side computes is not in scope after it.
     auto side = [&](function_ref<void()> body) {
       auto kept = std::pair(arrays_, uniform_);
@@ -347,8 +365,16 @@ void Lowering::lower(tile::ParallelOp loop, Scope& scope) {
   const int enough = holds<scf::ForOp, scf::WhileOp>(loop)                        ? 1
                      : in_producer(loop) && threads_of(loop) == layout::warp_size ? 4
                                                                                   : 16;
-  emit.repeat(groups, 1, has_fragments || groups <= enough ? 0 : enough, "r",
-              [&](Int number) { Group(*this, loop, grouping, scope, number).lower(); });
+  Int needed = emit.truth(true);
+  if (loop->hasAttr(seldom_attribute)) {
+    const Value flag = emit.variable(emit.getI1Type(), "needed", emit.truth(false));
+    emit.unrolled(groups, 1, "r", [&](Int number) { Group(*this, loop, grouping, scope, number).test(flag); });
+    needed = emit(emit.get(flag));
+  }
+  emit.when(needed, [&] {
+    emit.repeat(groups, 1, has_fragments || groups <= enough ? 0 : enough, "r",
+                [&](Int number) { Group(*this, loop, grouping, scope, number).lower(); });
+  });
 }
 
 }  // namespace kiln::compiler

@@ -68,12 +68,28 @@ Value lower_inline(Emitter& emit, tile::InlineOp op, Scope& scope) {
 
 void call_with_text(Lowering& lowering, StringRef callee, const Twine& text, ValueRange values) {
   lowering.emit.make<simt::CallOp>(Type(), callee, values, false, false, false, lowering.emit.getStringAttr(text));
-  lowering.program.prints = true;
 }
 
 std::string place_of(Operation* op) {
   const SourceLine where = line_of(op->getLoc());
   return where.line > 0 ? fmt::format("{}:{}: ", llvm::sys::path::filename(where.file).str(), where.line) : "";
+}
+
+void lower_check(Lowering& lowering, tile::CheckOp check, Scope& scope) {
+  Emitter& emit = lowering.emit;
+  const Value value = scope[check.getValue()];
+  if (facts_of(value).within(check.getLow(), check.getHigh() + 1)) return;
+  SmallVector<Value> values{value, emit.number(check.getLow(), value.getType()),
+                            emit.number(check.getHigh(), value.getType())};
+  // With any call of printf in a kernel, ptxas makes each wgmma wait for the one before.
+  if (lowering.has_wgmma) {
+    values.push_back(lowering.parameter({runtime::Parameter::Kind::last_words},
+                                        simt::OpaqueType::get(emit.getContext(), "char*"), "last_words"));
+  }
+  emit.when(scope.iteration() ? scope.iteration()->inside : emit.truth(true), [&] {
+    call_with_text(lowering, lowering.has_wgmma ? "check_range_quietly" : "check_range",
+                   place_of(check) + check.getText(), values);
+  });
 }
 
 }  // namespace
@@ -161,6 +177,7 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
       .Case([&](CopyWaitOp wait) { emit.call(fmt::format("wait_copies<{}>", wait.getPending())); })
       .Case([&](InlineOp custom) { scope.map(custom.getResult(), lower_inline(emit, custom, scope)); })
       .Case([&](PrintOp print) { call_with_text(*this, "print", print.getFormat(), scope[print.getValues()]); })
+      .Case([&](CheckOp check) { lower_check(*this, check, scope); })
       .Case([&](AssertOp check) {
         emit.when(!emit(scope[check.getCondition()]),
                   [&] { call_with_text(*this, "fail", place_of(op) + "assertion failed: " + check.getText(), {}); });

@@ -1,6 +1,6 @@
 // Where a fragment is multiplied by a positive constant and then only compared and subtracted from, leaves the factor
-// to those uses: a maximum takes it once for each result, and a subtraction fuses it. Needs: a normalised program.
-// Guarantees: nothing new; it only saves time, and not under `precise`.
+// to those uses: a maximum takes it once for each result, and `fuse-products` may fuse it with a subtraction.
+// Needs: a normalised program. Guarantees: every value stays the same, since rounding keeps the order of numbers.
 #include <mlir/IR/Matchers.h>
 
 #include "compiler/analysis/effects.h"
@@ -47,7 +47,7 @@ bool sets_all(tile::ParallelOp loop, tile::StoreOp store) {
 }
 
 bool fuses(Operation* user) {
-  return isa<tile::LoadOp>(user) && llvm::all_of(user->getUsers(), llvm::IsaPred<arith::SubFOp, arith::AddFOp>);
+  return isa<tile::LoadOp>(user) && llvm::all_of(user->getUsers(), llvm::IsaPred<arith::SubFOp>);
 }
 
 void defer(tile::ParallelOp loop, tile::StoreOp store) {

@@ -20,6 +20,8 @@ llvm::ArrayRef<Pass> tile_passes();
 inline constexpr llvm::StringLiteral frugal_attribute = "tile.frugal";
 
 void simplify(tile::KernelOp kernel);
+void widen_indices(tile::KernelOp kernel);
+void guard_indices(tile::KernelOp kernel);
 void normalize(tile::KernelOp kernel);
 void resolve_views(tile::KernelOp kernel);
 void resolve_slices(tile::KernelOp kernel);
@@ -32,6 +34,7 @@ void prefetch(tile::KernelOp kernel);
 void infer_layouts(tile::KernelOp kernel);
 void convert_layouts(tile::KernelOp kernel);
 void hoist_loads(tile::KernelOp kernel);
+void fuse_products(tile::KernelOp kernel);
 void stage_stores(tile::KernelOp kernel);
 void fit_rings(tile::KernelOp kernel);
 void place_blocks(tile::KernelOp kernel);

@@ -11,6 +11,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/module.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::compiler {
 
@@ -20,6 +21,8 @@ ArrayRef<Pass> tile_passes() {
   constexpr Pass clean_up{"simplify", "Fold, hoist and remove dead ops", simplify};
   constexpr Pass unslice{"resolve-slices", "Index whole tiles in place of slices", resolve_slices};
   static constexpr auto passes = std::to_array<Pass>({
+      {"widen-indices", "Compute in 64 bits the indices that may overflow", widen_indices},
+      {"guard-indices", "Check or limit the integers that nothing bounds", guard_indices},
       {"normalize", "Rewrite the author's forms into a few", normalize},
       {"resolve-views", "Index whole tensors in place of views", resolve_views},
       unslice,
@@ -37,6 +40,7 @@ ArrayRef<Pass> tile_passes() {
       {"infer-layouts", "Give fragments and loops their layouts", infer_layouts},
       {"convert-layouts", "Send through shared memory what registers cannot hold", convert_layouts},
       {"hoist-loads", "Load broadcast values once", hoist_loads},
+      {"fuse-products", "Decide which multiply-adds are fused", fuse_products},
       {"stage-stores", "Store accumulators through shared memory", stage_stores},
 
       {"fit-rings", "Take stages until shared memory fits", fit_rings},
@@ -70,19 +74,22 @@ void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Progra
   });
   kernel->setAttr(arch_attribute, builder.getStringAttr(options.arch));
   if (options.precise) kernel->setAttr(precise_attribute, builder.getUnitAttr());
+  program.variant.wide = options.variant.wide;
+  if (options.variant.wide) kernel->setAttr(wide_attribute, builder.getUnitAttr());
   for (Operation& op : *kernel.getBody()) {
     if (!isa<tile::ScalarOp, tile::TensorOp>(op)) continue;
-    const size_t number = program.variant.size();
+    const size_t number = program.variant.tensors.size();
     const bool has_facts = isa<tile::TensorOp>(op);
-    const bool is_given = number < options.variant.size() &&
+    const bool is_given = number < options.variant.tensors.size() &&
                           !(has_facts && cast<tile::TensorOp>(op).getKind() == tile::TensorKind::table);
-    const runtime::TensorFacts facts = is_given    ? options.variant[number]
+    const runtime::TensorFacts facts = is_given    ? options.variant.tensors[number]
                                        : has_facts ? tensor_facts(op.getResult(0))
                                                    : runtime::TensorFacts();
     if (has_facts)
       op.setAttr(facts_attribute,
                  builder.getDenseI32ArrayAttr({facts.unit_axis, facts.alignment, facts.whole_rows, facts.long_axis}));
-    program.variant.push_back(number < options.variant.size() ? options.variant[number] : facts);
+    program.variant.tensors.push_back(number < options.variant.tensors.size() ? options.variant.tensors[number]
+                                                                              : facts);
   }
 }
 
@@ -155,6 +162,7 @@ std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view m
 }  // namespace
 
 runtime::Program build_program(std::string_view mlir, const PipelineOptions& options) {
+  const runtime::ForkGuard guard;
   Target::named(options.arch);
   const std::unique_ptr<MLIRContext> context = make_context();
   std::optional<runtime::Program> program = attempt(*context, mlir, options, /*frugal=*/false);

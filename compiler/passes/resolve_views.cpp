@@ -3,6 +3,7 @@
 // `tile.clip` of one, and its extents carry what the variant knows. Of `resolve_slices`: elements are taken from whole
 // tiles.
 #include "compiler/analysis/indexing.h"
+#include "compiler/passes/indices/shift.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"
@@ -18,6 +19,7 @@ struct View {
   SmallVector<Value> starts, lows, highs;  // for each of the root's axes
   SmallVector<int> axes;                   // for each of the view's axes, the root's
   SmallVector<Value> extents;              // likewise
+  unsigned spans = 0;                      // a bit for each of the root's axes along which a view has one
 };
 
 View whole_of(Operation* root) {
@@ -54,13 +56,20 @@ View part_of(const View& parent, tile::ViewOp op) {
   for (auto [kind, axis, whole] : llvm::zip(op.getKinds(), parent.axes, parent.extents)) {
     Value extent = whole;
     if (kind > 0) {
-      const Int start = builder(*bound++);
-      view.starts[axis] = start + parent.starts[axis];
+      const Int start = builder(*bound++), outer = builder(parent.starts[axis]);
+      const Int first = outer.is(0) ? start : shifted_index(view.root, axis, outer, start);
+      view.starts[axis] = first;
       if (kind == 1) continue;
-      extent = max(min(builder(*bound++), builder(whole) - start), 0);
-      view.lows[axis] = max(builder(view.starts[axis]), parent.lows[axis]);
+      // No length passes the greatest number, so what is left of the parent need not either.
+      const Int length = builder(*bound++);
+      const bool is_wide =
+          llvm::any_of(ValueRange{start, length, whole}.getTypes(), [](Type type) { return type.isInteger(64); });
+      const Int all = is_wide ? builder(whole).wide() : builder(whole);
+      extent = max(min(length, all - max(start, all - (is_wide ? INT64_MAX : INT32_MAX))), 0);
+      view.spans |= 1U << axis;
+      view.lows[axis] = max(first, parent.lows[axis]);
       // An empty span may start past its parent's end; it is empty all the same.
-      view.highs[axis] = builder(view.starts[axis]) + extent;
+      view.highs[axis] = max(first + extent, 0);
     }
     view.axes.push_back(axis);
     view.extents.push_back(extent);
@@ -75,7 +84,11 @@ template <typename Op>
 void redirect(Op op, OpOperand& tensor, const View& view) {
   Builder builder(op);
   SmallVector<Value> indices = view.starts;
-  for (auto [axis, index] : llvm::zip(view.axes, op.getIndices())) indices[axis] = builder(indices[axis]) + index;
+  for (auto [axis, index] : llvm::zip(view.axes, op.getIndices())) {
+    indices[axis] = (view.spans >> axis & 1) == 0
+                        ? index
+                        : shifted_index(view.root, axis, builder(indices[axis]), builder(index)).value;
+  }
   tensor.set(view.clipped);
   op.getIndicesMutable().assign(indices);
 }

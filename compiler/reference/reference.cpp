@@ -8,8 +8,11 @@
 
 #include <cstdio>
 
+#include "compiler/passes/passes.h"
 #include "compiler/reference/machine.h"
+#include "compiler/support/attributes.h"
 #include "compiler/support/module.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::reference {
 
@@ -163,6 +166,12 @@ class Translator {
                 if (condition == 0) machine.fail(operation, "assertion failed: " + text.str(), {});
               };
         })
+        .Case([&](tile::CheckOp op) {
+          return [&machine = machine_, op, value = machine_.integer(op.getValue())]() mutable {
+            if (*value >= op.getLow() && *value <= op.getHigh()) return;
+            machine.fail(op, op.getText().str(), "store it in a wider type", {fmt::format("it is {}", *value)});
+          };
+        })
         .Case([&](tile::InlineOp) -> Step {
           machine_.fail(operation, "the reference interpreter cannot run inline CUDA", "use the emulator or a GPU");
         })
@@ -201,6 +210,11 @@ void run(tile::KernelOp kernel, const runtime::Call& call) {
 }  // namespace kiln::reference
 
 void kiln::compiler::run_reference(const Kernel& kernel, const runtime::Call& call) {
+  std::optional<runtime::ForkGuard> guard(std::in_place);
   const auto context = make_context();
-  reference::run(*parse_kernel(*context, kernel.mlir()), call);
+  const mlir::OwningOpRef<tile::KernelOp> program = parse_kernel(*context, kernel.mlir());
+  if (call.wide) (*program)->setAttr(wide_attribute, mlir::UnitAttr::get(context.get()));
+  widen_indices(*program);
+  guard.reset();
+  reference::run(*program, call);
 }

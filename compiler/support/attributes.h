@@ -14,6 +14,7 @@ namespace kiln::compiler {
 // On the kernel, given by the caller.
 inline constexpr llvm::StringLiteral arch_attribute = "tile.arch";        // sm_80 if absent
 inline constexpr llvm::StringLiteral precise_attribute = "tile.precise";  // a unit
+inline constexpr llvm::StringLiteral wide_attribute = "tile.wide";        // a unit: the variant has wide indices
 /// On a `tile.tensor`: `array<i32: unit_axis, alignment, whole_rows, long_axis>`. If absent, the best row-major facts.
 inline constexpr llvm::StringLiteral facts_attribute = "tile.facts";
 
@@ -30,6 +31,9 @@ inline constexpr llvm::StringLiteral spare_attribute = "tile.spare";
 inline constexpr llvm::StringLiteral async_attribute = "tile.async";
 /// On a `tile.parallel` that copies a window of a tensor to a shared tile, and so has no use for the L1 cache.
 inline constexpr llvm::StringLiteral streaming_attribute = "tile.streaming";
+/// On a `tile.parallel` that ends in an `scf.if`, does nothing else, and seldom takes it: a thread tests all of its
+/// iterations first, and branches once.
+inline constexpr llvm::StringLiteral seldom_attribute = "tile.seldom";
 /// On a `tile.release` or a `tile.parallel` that frees or fills another slot than the statements before it read.
 inline constexpr llvm::StringLiteral settled_attribute = "tile.settled";
 /// On a shared `tile.alloc`: where its first slot starts. On a handed `tile.ring`: where its barriers do. On the

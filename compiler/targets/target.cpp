@@ -13,7 +13,7 @@ struct Limits {
   int version, shared_per_sm_kib, threads_per_sm;
 };
 
-constexpr std::array<Limits, 12> known = {{{75, 64, 1024},
+constexpr std::array<Limits, 13> known = {{{75, 64, 1024},
                                            {80, 164, 2048},
                                            {86, 100, 1536},
                                            {87, 164, 1536},
@@ -21,6 +21,7 @@ constexpr std::array<Limits, 12> known = {{{75, 64, 1024},
                                            {89, 100, 1536},
                                            {90, 228, 2048},
                                            {100, 228, 2048},
+                                           {101, 228, 1536},
                                            {103, 228, 2048},
                                            {110, 228, 1536},
                                            {120, 100, 1536},
@@ -36,8 +37,8 @@ Target Target::named(std::string_view arch) {
     suffix.remove_prefix(std::from_chars(suffix.data(), suffix.data() + suffix.size(), version).ptr - suffix.data());
   }
   const bool suffix_fits = suffix.empty() || (suffix == "a" && version >= 90) || (suffix == "f" && version >= 100);
-  // A later architecture gets the least that any since sm_80 has had.
-  Limits limits = {version > known.back().version ? version : 0, 100, 1536};
+  // Any other from Blackwell on gets the least that any since sm_80 has had.
+  Limits limits = {version > 100 ? version : 0, 100, 1536};
   for (const Limits& row : known) {
     if (row.version == version) limits = row;
   }

@@ -16,6 +16,8 @@
 namespace kiln::simt {
 
 inline constexpr llvm::StringLiteral unroll_attribute = "simt.unroll";
+/// On an `scf.for` whose index might overflow after the last trip.
+inline constexpr llvm::StringLiteral saturating_attribute = "simt.saturating";
 
 /// The type in CUDA C++. An integer without a sign is spelled as signed.
 std::string spelling(mlir::Type type);

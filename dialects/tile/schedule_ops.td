@@ -10,6 +10,13 @@ def Tile_ClipOp : Tile_Op<"clip", [Pure, SameVariadicOperandSize, AllTypesMatch<
   }];
 }
 
+def Tile_CheckOp : Tile_Op<"check", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stops the kernel with `text` unless `value` is from `low` to `high`";
+  let description = [{ Unlike `tile.assert`, it is none of the author's effects, so it may be repeated or run early. }];
+  let arguments = (ins Tile_Index:$value, SI64Attr:$low, SI64Attr:$high, StrAttr:$text);
+  let assemblyFormat = "$value `from` $low `to` $high `,` $text attr-dict `:` type($value)";
+}
+
 def Tile_FetchOp : Tile_Op<"fetch"> {
   let summary = "Copies a window into a whole shared tile of its type. The tile's axes lie along the tensor's `axes`";
   let description = [{

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <string_view>
 
@@ -13,7 +14,7 @@ namespace {
 
 using Kind = Argument::Kind;
 
-// The keywords of C and C++, and macros that a caller is likely to have.
+// The keywords of C and C++, and the macros of their libraries that `looks_like_macro` lets pass.
 constexpr std::string_view taken =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield"
     " compl complex concept const const_cast consteval constexpr constinit continue decltype default delete do double"
@@ -21,7 +22,15 @@ constexpr std::string_view taken =
     " namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast"
     " requires restrict return short signed sizeof static static_assert static_cast struct switch template this"
     " thread_local throw true try typedef typeid typename typeof union unix unsigned using virtual void volatile while"
-    " xor xor_eq EOF I INFINITY NAN NULL bytes stream workspace workspace_bytes ";
+    " xor xor_eq I L_ctermid L_cuserid L_tmpnam P_tmpdir imaginary math_errhandling noreturn stderr stdin stdout"
+    " typeof_unqual bytes stream workspace workspace_bytes ";
+
+// A caller may have defined any such name before including the header.
+bool looks_like_macro(std::string_view name) {
+  const std::string_view start = name.substr(0, 3);
+  const bool shouts = name.size() >= 3 && std::ranges::none_of(start, [](char letter) { return letter >= 'a'; });
+  return !name.ends_with('_') && !name.ends_with("_strides") && (shouts || name.starts_with("cuda"));
+}
 
 // The C name of each dim, argument and array of strides.
 struct Names {
@@ -31,6 +40,7 @@ struct Names {
     std::set<std::string> used;
     const auto add = [&](std::vector<std::string>& list, std::string name, const char* plain) {
       if (name.starts_with('_')) name = plain + name;
+      if (looks_like_macro(name)) name += "_";
       while (taken.find(" " + name + " ") != std::string_view::npos || name.ends_with("_t") ||
              !used.insert(name).second)
         name += "_";
@@ -85,10 +95,10 @@ extern "C" {{
 struct CUstream_st;
 
 /* Queues the kernel on `stream` (a cudaStream_t or CUstream) in the current CUDA context, or in the first GPU's primary
- * context if there is none. It never waits, CUDA graphs capture it, and threads may call it at once.
+ * context if there is none. Only a call that loads code may wait. CUDA graphs capture it, and threads may call it at once.
  *
 {arguments} *
- * Strides count elements, one for each axis; NULL means row-major. A written tensor must share no element with another.
+ * Strides count elements, one for each axis; NULL means row-major. Each element of a written tensor needs its own place.
  * `workspace` is aligned to 256 bytes, or NULL to take any that is needed from the stream-ordered allocator.
  *
  * Returns 0 on success, a positive status for wrong arguments, or a CUresult of the driver negated. */

@@ -40,6 +40,8 @@ int cuTensorMapEncodeTiled(struct kiln_map* map, int type, uint32_t rank, void* 
                            int swizzle, int promotion, int fill);
 int cuMemAllocAsync(uint64_t* address, size_t bytes, struct CUstream_st* stream);
 int cuMemFreeAsync(uint64_t address, struct CUstream_st* stream);
+int cuMemHostRegister_v2(void* memory, size_t bytes, unsigned flags);
+int cuMemHostGetDevicePointer_v2(uint64_t* address, void* memory, unsigned flags);
 int cuMemsetD8Async(uint64_t address, unsigned char value, size_t bytes, struct CUstream_st* stream);
 int cuLaunchKernelEx(const struct kiln_config* config, void* function, void** parameters, void** extra);
 #ifdef __cplusplus
@@ -48,12 +50,17 @@ int cuLaunchKernelEx(const struct kiln_config* config, void* function, void** pa
 
 /* Checks a call, picks a variant and launches it. A status is 0, one of these, or the driver's result negated. */
 
-enum { kiln_bad_size = 1, kiln_no_target, kiln_bad_workspace, kiln_too_large, kiln_no_memory, kiln_first_fault = 16 };
+enum {
+  kiln_bad_size = 1, kiln_no_target, kiln_bad_workspace, kiln_too_large, kiln_no_memory, kiln_no_shared_memory,
+  kiln_first_fault = 16
+};
 /* The status of an argument is `kiln_first_fault + kiln_faults * index` plus one of these. */
 enum { kiln_bad_value, kiln_bad_overlap, kiln_bad_layout, kiln_faults };
 
 #define KILN_TRY(status) do { const int failed = (status); if (failed != 0) return failed; } while (0)
 #define KILN_CUDA(result) KILN_TRY(-(result))
+/* The capture mode in which a thread may load code and allocate without breaking a capture, its own or another's. */
+#define KILN_RELAXED 2
 
 enum kiln_role { kiln_input, kiln_output, kiln_inout, kiln_scalar, kiln_table, kiln_scratch, kiln_zeroed };
 
@@ -71,7 +78,7 @@ struct kiln_facts {
 struct kiln_context {
   unsigned long long id;
   int version, sm_count, shared_per_block;
-  uint64_t zeros;
+  uint64_t zeros, last_words;
   void* functions[KILN_VARIANTS];
   int64_t resident[KILN_VARIANTS];
   struct kiln_context* next;
@@ -81,7 +88,7 @@ struct kiln_call {
   int64_t dim[KILN_DIMS + 1];
   int64_t arg[KILN_ARGUMENTS + 1][1 + 2 * KILN_MAX_RANK]; /* a tensor, or a scalar's bits */
   int64_t sm_count, workspace_bytes, zeroed_bytes;
-  int empty_grid, variant, follows_kernel;
+  int empty_grid, wide, variant, follows_kernel;
   struct kiln_context* context;
   struct CUstream_st* stream;
 };
@@ -91,7 +98,7 @@ struct kiln_variant {
   char suffix;
   const void *cubin, *ptx;
   const char* entry;
-  int threads, cluster, shared_bytes, persistent, dependent_launch;
+  int threads, cluster, shared_bytes, persistent, dependent_launch, wide;
   struct kiln_facts facts[KILN_ARGUMENTS + 1];
   int (*run)(struct kiln_call* call);
 };
@@ -115,7 +122,11 @@ static int kiln_open_context(struct kiln_call* call) {
   if (cuCtxGetCurrent(&handle) != 0 || handle == NULL) {
     KILN_CUDA(cuInit(0));
     KILN_CUDA(cuDeviceGet(&device, 0));
-    KILN_CUDA(cuDevicePrimaryCtxRetain(&handle, device));
+    int mode = KILN_RELAXED;
+    cuThreadExchangeStreamCaptureMode(&mode);
+    const int retained = cuDevicePrimaryCtxRetain(&handle, device);
+    cuThreadExchangeStreamCaptureMode(&mode);
+    KILN_CUDA(retained);
     KILN_CUDA(cuCtxSetCurrent(handle));
   }
   KILN_CUDA(cuCtxGetId(handle, &id));
@@ -168,7 +179,7 @@ static int kiln_take_tensor(struct kiln_call* call, int index, const void* data,
   if (data == NULL || t[0] % ((bits + 7) / 8) != 0 || !kiln_span(t, rank, bits, &first, &end)) {
     return kiln_fault(index, kiln_bad_value);
   }
-  return declared->role == kiln_output && kiln_is_broadcast(t, rank) ? kiln_fault(index, kiln_bad_overlap) : 0;
+  return declared->role != kiln_input && kiln_overlaps_itself(t, rank) ? kiln_fault(index, kiln_bad_overlap) : 0;
 }
 
 static int kiln_check_overlaps(struct kiln_call* call, const void* workspace) {
@@ -190,28 +201,37 @@ static int kiln_check_overlaps(struct kiln_call* call, const void* workspace) {
 
 static const void* kiln_image_of(const struct kiln_variant* variant, const struct kiln_context* context) {
   const enum kiln_image image = kiln_image_for(variant->version, variant->suffix, context->version);
-  if (image == kiln_no_image || variant->shared_bytes > context->shared_per_block) return NULL;
+  if (image == kiln_no_image) return NULL;
   return image == kiln_cubin_image && variant->cubin != NULL ? variant->cubin : variant->ptx;
 }
 
+static int kiln_suits(const struct kiln_call* call, const struct kiln_variant* variant) {
+  for (int index = 0; index < KILN_ARGUMENTS; ++index) {
+    const struct kiln_declared* declared = kiln_declared_at(index);
+    const struct kiln_facts* facts = &variant->facts[index];
+    if ((kiln_is_passed_tensor(index) || kiln_is_workspace(index)) &&
+        kiln_fit_of(call->arg[index], declared->rank, declared->bits, facts->unit_axis, facts->alignment,
+                    facts->whole_rows, facts->long_axis) != kiln_fits) {
+      return kiln_fault(index, kiln_bad_layout);
+    }
+  }
+  return call->wide && !variant->wide ? kiln_too_large : 0;
+}
+
+/* The first variant of a target that suits the call is its fastest. If the GPU lacks the shared memory for that one,
+ * the next target is tried, and never a slower variant. */
 static int kiln_choose_variant(struct kiln_call* call) {
+  const struct kiln_variant* too_large = NULL;
   int status = kiln_no_target;
   for (call->variant = 0; call->variant < KILN_VARIANTS; ++call->variant) {
     const struct kiln_variant* variant = kiln_variant_at(call->variant);
     if (kiln_image_of(variant, call->context) == NULL) continue;
-    status = 0;
-    for (int index = 0; index < KILN_ARGUMENTS && status == 0; ++index) {
-      const struct kiln_declared* declared = kiln_declared_at(index);
-      const struct kiln_facts* facts = &variant->facts[index];
-      if ((kiln_is_passed_tensor(index) || kiln_is_workspace(index)) &&
-          kiln_fit_of(call->arg[index], declared->rank, declared->bits, facts->unit_axis, facts->alignment,
-                      facts->whole_rows, facts->long_axis) != kiln_fits) {
-        status = kiln_fault(index, kiln_bad_layout);
-      }
-    }
-    if (status == 0) break;
+    if (too_large != NULL && too_large->version == variant->version && too_large->suffix == variant->suffix) continue;
+    status = kiln_suits(call, variant);
+    if (status == 0 && variant->shared_bytes <= call->context->shared_per_block) return 0;
+    if (status == 0) too_large = variant;
   }
-  return status;
+  return too_large != NULL ? kiln_no_shared_memory : status;
 }
 
 static struct kiln_config kiln_config_of(const struct kiln_variant* variant, int64_t blocks, struct CUstream_st* stream) {
@@ -254,18 +274,28 @@ static int kiln_load_zeros(struct kiln_call* call) {
   return 0;
 }
 
-/* Loads without breaking a stream capture. */
-static int kiln_relaxed(int (*load)(struct kiln_call*), struct kiln_call* call) {
-  int mode = 2, status = 0;
-  cuThreadExchangeStreamCaptureMode(&mode);
-  status = load(call);
-  cuThreadExchangeStreamCaptureMode(&mode);
-  return status;
+#if KILN_HAS_LAST_WORDS
+/* Where a kernel that cannot print says why it stops. Unlike the GPU's memory, this outlives the context. */
+static char kiln_last_words[KILN_LAST_WORDS_BYTES] __attribute__((aligned(KILN_LAST_WORDS_BYTES)));
+
+__attribute__((destructor)) static void kiln_print_last_words(void) {
+  if (kiln_last_words[0] != 0) fprintf(stderr, "kiln: a kernel stopped at %s\n", kiln_last_words);
 }
+
+static int kiln_find_last_words(struct kiln_call* call, uint64_t* address) {
+  *address = __atomic_load_n(&call->context->last_words, __ATOMIC_ACQUIRE);
+  if (*address != 0) return 0;
+  const int pinned = cuMemHostRegister_v2(kiln_last_words, sizeof kiln_last_words, 3);
+  KILN_CUDA(pinned == 712 /* already */ ? 0 : pinned);
+  KILN_CUDA(cuMemHostGetDevicePointer_v2(address, kiln_last_words, 0));
+  __atomic_store_n(&call->context->last_words, *address, __ATOMIC_RELEASE);
+  return 0;
+}
+#endif
 
 /* The address of some zeros, which stand in for an empty tensor. */
 static int kiln_find_zeros(struct kiln_call* call, int64_t* address) {
-  if (__atomic_load_n(&call->context->zeros, __ATOMIC_ACQUIRE) == 0) KILN_TRY(kiln_relaxed(kiln_load_zeros, call));
+  if (__atomic_load_n(&call->context->zeros, __ATOMIC_ACQUIRE) == 0) KILN_TRY(kiln_load_zeros(call));
   *address = (int64_t)__atomic_load_n(&call->context->zeros, __ATOMIC_ACQUIRE);
   return 0;
 }
@@ -307,24 +337,32 @@ static int kiln_run_in(struct kiln_call* call, uint64_t workspace) {
   return variant->run(call);
 }
 
-static int kiln_run(struct kiln_call* call, void* workspace, size_t workspace_bytes, struct CUstream_st* stream) {
-  const int allocates = call->workspace_bytes > 0 && workspace == NULL;
-  uint64_t address = (uint64_t)(uintptr_t)workspace;
+static int kiln_load_and_run(struct kiln_call* call, uint64_t workspace) {
+  const int allocates = call->workspace_bytes > 0 && workspace == 0;
   int status = 0;
-  if (call->workspace_bytes > 0 && !allocates && (workspace_bytes < (size_t)call->workspace_bytes || address % 256 != 0)) {
+  if (__atomic_load_n(&call->context->functions[call->variant], __ATOMIC_ACQUIRE) == NULL) {
+    KILN_TRY(kiln_load_variant(call));
+  }
+  call->follows_kernel = !allocates && call->zeroed_bytes == 0;
+  if (allocates) KILN_CUDA(cuMemAllocAsync(&workspace, (size_t)call->workspace_bytes, call->stream));
+  status = kiln_run_in(call, workspace);
+  if (allocates) cuMemFreeAsync(workspace, call->stream);
+  return status;
+}
+
+static int kiln_run(struct kiln_call* call, void* workspace, size_t workspace_bytes, struct CUstream_st* stream) {
+  const uint64_t address = (uint64_t)(uintptr_t)workspace;
+  int mode = KILN_RELAXED, status = 0;
+  if (call->workspace_bytes > 0 && address != 0 && (workspace_bytes < (size_t)call->workspace_bytes || address % 256 != 0)) {
     return kiln_bad_workspace;
   }
   KILN_TRY(kiln_check_overlaps(call, workspace));
   if (call->empty_grid) return 0;
   KILN_TRY(kiln_choose_variant(call));
-  if (__atomic_load_n(&call->context->functions[call->variant], __ATOMIC_ACQUIRE) == NULL) {
-    KILN_TRY(kiln_relaxed(kiln_load_variant, call));
-  }
   call->stream = stream;
-  call->follows_kernel = !allocates && call->zeroed_bytes == 0;
-  if (allocates) KILN_CUDA(cuMemAllocAsync(&address, (size_t)call->workspace_bytes, stream));
-  status = kiln_run_in(call, address);
-  if (allocates) cuMemFreeAsync(address, stream);
+  cuThreadExchangeStreamCaptureMode(&mode);
+  status = kiln_load_and_run(call, address);
+  cuThreadExchangeStreamCaptureMode(&mode);
   return status;
 }
 
@@ -338,6 +376,8 @@ static const char* kiln_text_of(int status) {
     case kiln_bad_workspace: return "the workspace is too small or not aligned to 256 bytes";
     case kiln_too_large: return "the sizes are too large for the kernel's grid or its 32-bit indices";
     case kiln_no_memory: return "the host is out of memory";
+    case kiln_no_shared_memory:
+      return "the code for these arguments needs more shared memory than this GPU has; add the GPU's target";
     default: break;
   }
   if (fault >= 0 && fault < kiln_faults * KILN_ARGUMENTS) return kiln_declared_at(fault / kiln_faults)->faults[fault % kiln_faults];

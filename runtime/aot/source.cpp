@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <iterator>
@@ -29,6 +30,7 @@ std::string c_expression(const Expr& expr, const Signature& signature) {
     case Op::stride:
       return fmt::format("call->arg[{}][{}]", expr.value, 1 + rank_of(signature.arguments.at(expr.value)) + expr.axis);
     case Op::sm_count: return "call->sm_count";
+    case Op::earlier: return fmt::format("step{}", expr.value);
     case Op::select: return fmt::format("kiln_select({}, {}, {})", operand(0), operand(1), operand(2));
     default:
       return fmt::format("kiln_apply(kiln_op_{}, {}, {})",
@@ -68,10 +70,13 @@ class Writer {
     std::string zeros;
     for (const char letter : cuda::zeros_ptx) zeros += letter == '\n' ? "\\n" : std::string(1, letter);
     line("/* Written by Kiln. {}.h documents it. */", name_);
-    line("#include \"{}.h\"\n\n#include <stdlib.h>\n#include <string.h>\n", name_);
+    line("#include \"{}.h\"\n\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n", name_);
     line("#pragma GCC diagnostic ignored \"-Wunused-function\"\n");
     line("#define KILN_DIMS {}\n#define KILN_ARGUMENTS {}", signature_.dims.size(), argument_count());
     line("#define KILN_VARIANTS {}\n#define KILN_PROMOTION {}", variants_.size(), cuda::map_promotion_code);
+    line("#define KILN_HAS_LAST_WORDS {:d}", std::ranges::any_of(variants_, [](const Embedded& each) {
+           return std::ranges::count(each.program.parameters, Parameter::Kind::last_words, &Parameter::kind) > 0;
+         }));
     line("#define KILN_ZEROS_PTX \"{}\"\n", zeros);
     line("{}\n{}", rules_text, launcher_text);
   }
@@ -106,6 +111,10 @@ class Writer {
       line("  extent = {};\n  if (extent == KILN_UNDEFINED) return kiln_bad_size;", c(extent));
       line("  if (extent <= 0) call->empty_grid = 1;");
     }
+    const std::vector<Expr>& steps = signature_.narrow_test;
+    for (std::size_t index = 0; index < steps.size(); ++index)
+      line("  const int64_t step{} = {};", index, c(steps[index]));
+    line("  call->wide = {};", steps.empty() ? "0" : fmt::format("step{} != 1", steps.size() - 1));
     line("  return 0;\n}}\n");
   }
 
@@ -146,6 +155,9 @@ class Writer {
              parameter.kind == Parameter::Kind::int32 ? "!= (int32_t)" + name : "== KILN_UNDEFINED");
         return "&" + name;
       case Parameter::Kind::tensor_map: tensor_map(name, program.tensor_maps.at(parameter.index)); return "&" + name;
+      case Parameter::Kind::last_words:
+        line("  uint64_t {0} = 0;\n  KILN_TRY(kiln_find_last_words(call, &{0}));", name);
+        return "&" + name;
       case Parameter::Kind::table: {
         const std::size_t bytes = table_bytes(signature_.arguments.at(parameter.index));
         line("  uint64_t {}[{}] = {{0}};", name, (bytes + 15) / 16 * 2);
@@ -173,15 +185,15 @@ class Writer {
       const auto& [program, cubin, ptx] = variants_[index];
       const cuda::ArchName arch(program.arch);
       std::string facts;
-      for (const TensorFacts& each : program.variant) {
+      for (const TensorFacts& each : program.variant.tensors) {
         facts +=
             fmt::format("{{{}, {}, {:d}, {:d}}}, ", each.unit_axis, each.alignment, each.whole_rows, each.long_axis);
       }
-      line("      {{{}, {}, {}, {}, \"{}\", {}, {}, {}, {:d}, {:d},", arch.version,
+      line("      {{{}, {}, {}, {}, \"{}\", {}, {}, {}, {:d}, {:d}, {:d},", arch.version,
            arch.suffix == 0 ? "0" : fmt::format("'{}'", arch.suffix),
            cubin.empty() ? "NULL" : fmt::format("kiln_cubin_{}", index),
            ptx.empty() ? "NULL" : fmt::format("kiln_ptx_{}", index), program.entry, program.threads, program.cluster,
-           program.shared_bytes, program.persistent, program.dependent_launch);
+           program.shared_bytes, program.persistent, program.dependent_launch, program.variant.wide);
       line("       {{{}{{0, 0, 0, 0}}}}, kiln_run_{}}},", facts, index);
     }
     line("  }};\n  return &all[index];\n}}\n");

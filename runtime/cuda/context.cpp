@@ -8,8 +8,10 @@
 #include <array>
 #include <vector>
 
+#include "runtime/cuda/last_words.h"
 #include "runtime/launch/rules.h"
 #include "runtime/support/digest.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/growing_list.h"
 
 namespace kiln::runtime::cuda {
@@ -37,7 +39,7 @@ Gpu describe_gpu(int index) {
 
 struct Registry {
   std::vector<Gpu> gpus;
-  std::mutex mutex;
+  Mutex mutex;
   GrowingList<Context> contexts;
   std::map<int, Handle> primaries;
 
@@ -132,15 +134,22 @@ Address Context::zeros() {
   return zeros_ = address;
 }
 
+Address Context::last_words() {
+  const Address known = last_words_;
+  return known != 0 ? known : last_words_ = map_last_words();
+}
+
 ContextScope::ContextScope(int gpu_index) {
   Handle handle = nullptr;
   check(driver_.current_context(&handle), "find the current context");
-  if (handle == nullptr) {
-    handle = primary_context(find_gpu(std::max(gpu_index, 0)), driver_);
+  if (handle == nullptr && gpu_index <= 0) {
+    handle = primary_context(find_gpu(0), driver_);
     check(driver_.set_context(handle), "make a context current");
   }
-  context_ = &context_of(handle, driver_);
-  if (gpu_index < 0 || context_->gpu().index == gpu_index) return;
+  if (handle != nullptr) {
+    context_ = &context_of(handle, driver_);
+    if (gpu_index < 0 || context_->gpu().index == gpu_index) return;
+  }
 
   handle = primary_context(find_gpu(gpu_index), driver_);
   check(driver_.push_context(handle), "make a context current");

@@ -8,6 +8,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/scratch.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::runtime::cuda {
 
@@ -36,20 +37,22 @@ class Context {
   Handle module(const std::string& image, const std::string& name);
   /// The address of 256 bytes of zeros.
   Address zeros();
+  /// See `map_last_words`.
+  Address last_words();
 
  private:
   Handle handle_;
   unsigned long long id_;
   const Gpu& gpu_;
   ScratchPool scratch_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, Handle> modules_;  // by digest
-  std::atomic<Address> zeros_ = 0;
+  std::atomic<Address> zeros_ = 0, last_words_ = 0;
 };
 
 /// Makes sure of a current context. It keeps the caller's, unless `gpu_index` names another GPU, whose primary context
-/// is then current until the scope ends. If there is none, the primary context becomes current and stays so, as under
-/// the CUDA runtime.
+/// is then current until the scope ends. A thread without a context is on the first GPU, as under the CUDA runtime, so
+/// only that one's primary context becomes current for good.
 class ContextScope {
  public:
   explicit ContextScope(int gpu_index);

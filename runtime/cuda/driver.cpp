@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <kiln/error.h>
 
+#include "runtime/cuda/last_words.h"
+
 namespace kiln::runtime::cuda {
 namespace {
 
@@ -21,9 +23,11 @@ std::string describe(const Driver& functions, Result result) {
   return fmt::format("{} ({})", text, name);
 }
 
+void* open_driver() { return ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+
 Loaded load() {
   Loaded loaded;
-  void* library = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* library = open_driver();
   if (library == nullptr) return {{}, "the NVIDIA driver (libcuda.so.1) is not installed"};
   const auto bind = [&]<class Pointer>(Pointer& function, const char* name) {
     function = reinterpret_cast<Pointer>(::dlsym(library, name));
@@ -41,6 +45,20 @@ Loaded load() {
 
 }  // namespace
 
+int driver_version() {
+  void* library = open_driver();
+  auto* const get =
+      reinterpret_cast<Result (*)(int*)>(library != nullptr ? ::dlsym(library, "cuDriverGetVersion") : nullptr);
+  int version = 0;
+  return get != nullptr && get(&version) == 0 ? version / 1000 * 100 + version % 1000 / 10 : 0;
+}
+
+void* driver_function(const char* name) {
+  driver();
+  if (void* function = ::dlsym(open_driver(), name)) return function;
+  throw Error({}, fmt::format("the NVIDIA driver is too old: it lacks {}", name));
+}
+
 const Driver& driver() {
   // Never destroyed, since an array may be freed while the process exits.
   static const Loaded& loaded = *new Loaded(load());
@@ -50,7 +68,9 @@ const Driver& driver() {
 }
 
 void fail(Result result, std::string_view action, const std::string& help) {
-  throw Error({}, fmt::format("CUDA could not {}: {}", action, describe(driver(), result)), help);
+  const std::string words = take_last_words();
+  throw Error({}, fmt::format("CUDA could not {}: {}", action, describe(driver(), result)), help,
+              words.empty() ? std::vector<std::string>() : std::vector{"a kernel stopped at " + words});
 }
 
 }  // namespace kiln::runtime::cuda

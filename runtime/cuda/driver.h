@@ -115,6 +115,12 @@ struct Driver {
 #undef KILN_DECLARE
 };
 
+/// The newest CUDA that the driver can run, such as 1204 for 12.4, or 0 if there is no driver. It starts nothing.
+int driver_version();
+
+/// A function that few programs need. Throws `Error` if the driver lacks it.
+void* driver_function(const char* name);
+
 /// The initialised driver. Throws an `Error` that says what is missing.
 const Driver& driver();
 

@@ -123,6 +123,15 @@ const GpuKernel::Loaded& GpuKernel::load(Context& context) {
                             program.arch, program.shared_bytes, gpu.name, gpu.shared_per_block),
                 "compile for the GPU's own target");
   }
+  if (const int newest = driver_version(); !driver_runs(newest, binary_.nvrtc_version)) {
+    const int major = binary_.nvrtc_version / 100;
+    throw Error({},
+                fmt::format("the driver is for CUDA {}.{}, so it cannot run the code of NVRTC {}", newest / 100,
+                            newest % 100, major),
+                fmt::format("update the driver (CUDA 13 needs 580), or install NVRTC {0}, such as PyPI's "
+                            "nvidia-cuda-nvrtc-cu{0}; KILN_NVRTC names one",
+                            newest / 100));
+  }
   const RelaxedCapture relaxed;
   const bool native = image_for(program.arch, gpu) == kiln_cubin_image;
   Handle function = nullptr;

@@ -6,6 +6,7 @@
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/launch/plan.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/growing_list.h"
 
 namespace kiln::runtime::cuda {
@@ -27,6 +28,7 @@ class DriverEncoder final : public MapEncoder {
   explicit DriverEncoder(Context& context) : context_(context) {}
 
   std::uint64_t zeros() override { return context_.zeros(); }
+  std::uint64_t last_words() override { return context_.last_words(); }
   void encode(const PlainTensorMap& plain, EncodedMap& encoded) override;
 
  private:
@@ -52,7 +54,7 @@ class GpuKernel {
  private:
   const Plan& plan_;
   const Binary& binary_;
-  std::mutex mutex_;
+  Mutex mutex_;
   GrowingList<Loaded> loaded_;
 };
 

@@ -11,6 +11,8 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/cuda/driver.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/installation.h"
 #include "runtime/support/system.h"
 
@@ -19,6 +21,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int invalid_option = 5;
+// The first with the sparse instructions that Kiln prints.
+constexpr int oldest_version = 1205;
 
 struct Nvrtc {
   using GetSize = int (*)(void* program, std::size_t* size);
@@ -35,7 +39,7 @@ struct Nvrtc {
   std::string identity;
 };
 
-std::mutex search_mutex;
+Mutex search_mutex;
 std::vector<fs::path> added_folders;
 
 std::vector<fs::path> children(const fs::path& folder, std::string_view prefix) {
@@ -65,31 +69,50 @@ std::vector<fs::path> search_folders() {
   return folders;
 }
 
-void* open_in(const fs::path& folder) {
-  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-    if (void* handle = ::dlopen((folder / name).c_str(), RTLD_LAZY | RTLD_LOCAL)) return handle;
-  }
-  return nullptr;
+int version_of(void* handle) {
+  auto* const get = reinterpret_cast<int (*)(int*, int*)>(::dlsym(handle, "nvrtcVersion"));
+  int major = 0, minor = 0;
+  if (get != nullptr) get(&major, &minor);
+  return major * 100 + minor;
 }
 
+// The first NVRTC that is recent enough and that the driver can run. Failing that, one that can at least compile.
 void* open_library() {
+  const fs::path named = environment("KILN_NVRTC");
+  std::error_code ignored;
+  std::vector<fs::path> files, folders = named.empty() ? search_folders() : std::vector{named};
+  std::string searched = "searched the loader's path";
+  for (const fs::path& folder : folders) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) files.push_back(folder / name);
+    if (!folder.empty()) searched += ", " + folder.string();
+  }
+  if (!named.empty() && !fs::is_directory(named, ignored)) files = {named};
+
+  const int driver = cuda::driver_version();
+  void* too_new = nullptr;
+  std::string too_old, failure;
+  for (const fs::path& file : files) {
+    void* handle = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    const int version = handle != nullptr ? version_of(handle) : 0;
+    if (version >= oldest_version && driver_runs(driver, version)) return handle;
+    if (version >= oldest_version && too_new == nullptr) too_new = handle;
+    if (version == 0) failure = handle != nullptr ? file.string() + " lacks nvrtcVersion" : ::dlerror();
+    if (version > 0 && version < oldest_version)
+      too_old = fmt::format("{} is NVRTC {}.{}", file.string(), version / 100, version % 100);
+  }
+  if (too_new != nullptr) return too_new;
+
   const std::string help =
       "install the CUDA toolkit, conda-forge's cuda-nvrtc or PyPI's nvidia-cuda-nvrtc, or set KILN_NVRTC to "
       "libnvrtc.so";
-  if (const fs::path named = environment("KILN_NVRTC"); !named.empty()) {
-    std::error_code ignored;
-    void* handle = fs::is_directory(named, ignored) ? open_in(named) : ::dlopen(named.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (handle != nullptr) return handle;
-    throw Error({}, fmt::format("KILN_NVRTC is '{}', but NVRTC cannot be loaded from there", named.string()), help,
-                {::dlerror()});
-  }
-  const std::vector<fs::path> folders = search_folders();
-  std::string searched = "searched the loader's path";
-  for (const fs::path& folder : folders) {
-    if (void* handle = open_in(folder)) return handle;
-    if (!folder.empty()) searched += ", " + folder.string();
-  }
-  throw Error({}, "NVRTC, which turns CUDA source into GPU code, is not installed", help, {searched});
+  if (!too_old.empty())
+    throw Error(
+        {}, fmt::format("Kiln needs NVRTC {}.{} or later, but {}", oldest_version / 100, oldest_version % 100, too_old),
+        help);
+  if (named.empty())
+    throw Error({}, "NVRTC, which turns CUDA source into GPU code, is not installed", help, {searched});
+  throw Error({}, fmt::format("KILN_NVRTC is '{}', but NVRTC cannot be loaded from there", named.string()), help,
+              {failure});
 }
 
 Nvrtc load() {
@@ -97,11 +120,9 @@ Nvrtc load() {
   const auto bind = [&]<class Pointer>(Pointer& function, const char* name) {
     function = reinterpret_cast<Pointer>(::dlsym(handle, name));
     if (function != nullptr) return;
-    throw Error({}, fmt::format("the library loaded as NVRTC lacks {}", name), "use NVRTC 12 or later");
+    throw Error({}, fmt::format("the library loaded as NVRTC lacks {}", name), "install NVRTC again");
   };
   Nvrtc api;
-  int (*version)(int* major, int* minor) = nullptr;
-  bind(version, "nvrtcVersion");
   bind(api.create, "nvrtcCreateProgram");
   bind(api.compile, "nvrtcCompileProgram");
   bind(api.destroy, "nvrtcDestroyProgram");
@@ -113,11 +134,10 @@ Nvrtc load() {
   bind(api.cubin_size, "nvrtcGetCUBINSize");
   bind(api.cubin, "nvrtcGetCUBIN");
 
-  int major = 0, minor = 0;
-  version(&major, &minor);
-  api.version = major * 100 + minor;
+  api.version = version_of(handle);
+  const int major = api.version / 100, minor = api.version % 100;
   Dl_info where = {};
-  ::dladdr(reinterpret_cast<void*>(version), &where);
+  ::dladdr(reinterpret_cast<void*>(api.create), &where);
   // NVRTC does not tell its patch releases apart, but their sizes do.
   std::error_code ignored;
   api.identity = fmt::format("{}.{} {}", major, minor, fs::file_size(where.dli_fname, ignored));
@@ -162,6 +182,7 @@ void add_python_packages_folder(const std::string& folder) {
 }
 
 bool has_nvrtc() {
+  const ForkGuard guard;
   try {
     nvrtc();
     return true;
@@ -175,10 +196,8 @@ const std::string& nvrtc_identity() { return nvrtc().identity; }
 Binary run_nvrtc(const std::string& source, const std::string& entry, const NvrtcOptions& options) {
   const Nvrtc& api = nvrtc();
   const std::string arch = "-arch=" + options.arch;
-  std::vector<const char*> flags = {arch.c_str(), "-std=c++17", "--ptxas-options=-v"};
-  if (api.version >= 1204) flags.push_back("-minimal");
+  std::vector<const char*> flags = {arch.c_str(), "-std=c++17", "--ptxas-options=-v", "--fmad=false", "-minimal"};
   if (api.version >= 1209) flags.push_back("-no-cache");  // a hit in its own cache would have no log
-  if (options.precise) flags.push_back("--fmad=false");
   if (options.line_info) flags.push_back("-lineinfo");
 
   void* program = nullptr;
@@ -188,7 +207,7 @@ Binary run_nvrtc(const std::string& source, const std::string& entry, const Nvrt
   const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
 
   result = api.compile(program, static_cast<int>(flags.size()), flags.data());
-  Binary binary;
+  Binary binary{.nvrtc_version = api.version};
   binary.log = fetch(program, api.log_size, api.log, true);
   if (result == invalid_option) {
     throw Error({},

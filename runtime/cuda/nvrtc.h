@@ -8,13 +8,18 @@ namespace kiln::runtime {
 struct Binary {
   std::string ptx, cubin, log;
   int registers = 0, spill_store_bytes = 0, spill_load_bytes = 0, stack_bytes = 0;
+  int nvrtc_version = 0;  // 1209 for 12.9
 };
 
 struct NvrtcOptions {
   std::string arch;
-  bool precise = false;
   bool line_info = false;
 };
+
+/// Whether a driver loads NVRTC's cubins. Without a driver, whose version is then 0, nothing speaks against any.
+inline bool driver_runs(int driver_version, int nvrtc_version) {
+  return driver_version == 0 || nvrtc_version / 100 <= driver_version / 100;
+}
 
 /// Adds a place where pip may have put NVIDIA's wheels to the end of the search.
 void add_python_packages_folder(const std::string& folder);

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "runtime/cuda/driver.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::runtime::cuda {
 
@@ -36,7 +37,7 @@ class ScratchPool {
   GraphBlock& lend_to_graph(std::size_t bytes, Stream stream, std::uint64_t capture, Handle graph);
 
   const Gpu& gpu_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::atomic<Handle> pool_ = nullptr;
   std::list<GraphBlock> blocks_;
 };

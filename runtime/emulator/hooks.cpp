@@ -3,6 +3,7 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <regex>
 
 #include "runtime/emulator/instructions.h"
 
@@ -90,12 +91,16 @@ void print(const char* format, ...) {
   }
 }
 
-void fail(const char* text) { self().report(text); }
+// A finding names its line anyway.
+std::string without_place(std::string_view text) {
+  const std::regex place("^.*?:[0-9]+: ");
+  return std::regex_replace(std::string(text), place, "", std::regex_constants::format_first_only);
+}
 
-void check_index(long long index, int extent) {
-  if (index >= 0 && index < extent) return;
-  self().report(fmt::format("a tile is indexed out of range: {} is not from 0 to {}", index, extent - 1), {},
-                "only tensors and views may be indexed out of range");
+void fail(const char* text) { self().report(without_place(text)); }
+
+void fail_range(const char* text, long long value, long long low, long long high) {
+  self().report(fmt::format("{}: {} is not from {} to {}", without_place(text), value, low, high));
 }
 
 void check_register(const void* word, int index, int words) {
@@ -133,7 +138,7 @@ constexpr kiln_guest::Hooks table = {
     .shuffle = [](unsigned long long value, int lane) -> unsigned long long { return shuffle(self(), value, lane); },
     .print = print,
     .fail = fail,
-    .check_index = check_index,
+    .fail_range = fail_range,
     .check_register = check_register,
     .shared_bytes = shared_bytes,
     .global_bytes = global_bytes,

@@ -34,6 +34,8 @@ class Rewriter {
     while (take() != "__global__") {
     }
     read_attributes(entry);
+    // Under a name of Kiln's own, it cannot clash with what stands in for CUDA.
+    result_.text.replace(result_.text.size() - entry.size(), entry.size(), "kiln_kernel");
     rewrite_parameters();
     take();
     result_.text += " KILN_ENTER";
@@ -43,8 +45,8 @@ class Rewriter {
     for (int i = 0; i < result_.parameters; ++i) indices += fmt::format("{}{}", i > 0 ? ", " : "", i);
     result_.text += fmt::format(
         "\nextern \"C\" __attribute__((visibility(\"default\"))) void kiln_start(void* const* kiln_values) {{\n"
-        "  kiln_guest::call<{}>({}, kiln_values);\n}}\n",
-        indices, entry);
+        "  kiln_guest::call<{}>(kiln_kernel, kiln_values);\n}}\n",
+        indices);
     return std::move(result_);
   }
 

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 #include <utility>
@@ -19,6 +21,18 @@ bool holds(DType type, const Arg& given) {
   const bool negative = given.kind() == Arg::Kind::signed_integer && static_cast<std::int64_t>(given.integer()) < 0;
   if (is_signed_integer(type)) return (negative ? ~given.integer() : given.integer()) >> (bits - 1) == 0;
   return !negative && given.integer() >> (bits - 1) <= 1;
+}
+
+// Whether `code` is `number` rounded, and not what stands in where the type has nothing near it.
+bool rounds_to(DType type, double number, std::uint64_t code) {
+  const double held = decode_value(type, code);
+  if (held == number || std::isnan(number)) return std::isnan(held) == std::isnan(number);
+  if (held == 0 || std::isinf(held) || std::signbit(held) != std::signbit(number)) return false;
+  if (bit_width(type) > 8) return true;
+  // These types saturate, which shows in that twice the number gives no other code. And e8m0 has no zero.
+  if (code == 0) return number >= held / 2;
+  const double step = std::abs(held - decode_value(type, code - 1));
+  return std::abs(number - held) <= step / 2 || encode_value(type, number * 2) != code;
 }
 
 void collect_dims(const Expr& expr, std::set<int>& dims) {
@@ -55,6 +69,7 @@ Binder::Binder(Signature signature) : signature_(std::move(signature)), tape_(si
     }
   }
   grid_ = tape_.add(signature_.grid);
+  narrow_ = tape_.add_steps(signature_.narrow_test);
 }
 
 void Binder::refuse(int index, const std::string& what, const std::string& help,
@@ -76,7 +91,11 @@ void Binder::load_scalar(const Entry& entry, const Arg& given, std::int64_t* slo
   }
   if (is_float(type)) {
     const double whole = is_signed ? static_cast<double>(as_signed) : static_cast<double>(given.integer());
-    slots[entry.slot] = static_cast<std::int64_t>(encode_value(type, real ? given.real() : whole));
+    const double number = real ? given.real() : whole;
+    const std::uint64_t code = encode_value(type, number);
+    if (!rounds_to(type, number, code))
+      refuse(entry.index, fmt::format("is {}, which does not fit {}", number, dtype_name(type)));
+    slots[entry.slot] = static_cast<std::int64_t>(code);
     return;
   }
   if (real) refuse(entry.index, fmt::format("must be of type {}, but is the float {}", dtype_name(type), given.real()));
@@ -124,9 +143,9 @@ void Binder::load_tensor(const Entry& entry, const Arg& given, const Site& site,
     fail(fmt::format("reaches past any memory, with shape {} and strides {}", view.extents().str(),
                      view.strides().str()));
   }
-  if (argument.kind == Kind::output && kiln_is_broadcast(tensor, entry.rank) != 0) {
+  if (is_written(argument) && kiln_overlaps_itself(tensor, entry.rank) != 0) {
     fail(fmt::format("is written, but its strides {} put several elements in one place", view.strides().str()),
-         "pass a tensor that is not broadcast");
+         "pass a tensor that is not broadcast, and whose rows do not overlap");
   }
 }
 
@@ -217,6 +236,9 @@ void Binder::bind(Args arguments, const Site& site, Frame& frame) const {
     frame.empty_grid = frame.empty_grid || slots[extent] <= 0;
   }
   lay_out_workspaces(frame);
+  frame.wide = slots[narrow_] != 1 || std::ranges::any_of(tensors_, [&](const Entry& entry) {
+                 return kiln_has_long_axis(slots + entry.slot, entry.rank) != 0;
+               });
 }
 
 void Binder::check_workspace(const LaunchOptions& options, const Frame& frame) const {
@@ -242,6 +264,7 @@ void Binder::place_workspaces(std::uint64_t base, Frame& frame) const {
 
 Call Binder::call_of(const Frame& frame) const {
   Call call;
+  call.wide = frame.wide;
   call.sm_count = static_cast<int>(frame.slots[Tape::sm_count_slot]);
   for (int dim = 0; dim < static_cast<int>(signature_.dims.size()); ++dim)
     call.dims.push_back(frame.slots[tape_.dim(dim)]);

@@ -26,6 +26,8 @@ struct Frame {
   /// The zeroed workspaces come first.
   std::int64_t workspace_bytes = 0, zeroed_bytes = 0;
   bool empty_grid = false;
+  /// Whether the call needs a variant with wide indices.
+  bool wide = false;
 };
 
 class Binder {
@@ -68,6 +70,7 @@ class Binder {
   std::vector<Entry> workspaces_;              // the zeroed ones first
   std::vector<std::pair<int, int>> disjoint_;  // the places in `passed_` of a written tensor and of another
   std::vector<int> grid_;
+  int narrow_ = 0;
 };
 
 }  // namespace kiln::runtime

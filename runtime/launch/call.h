@@ -17,6 +17,7 @@ struct Call {
   std::vector<std::int64_t> dims;        // one for each of the signature's
   std::vector<BoundArgument> arguments;  // likewise
   int sm_count = 0;
+  bool wide = false;  // its indices need 64 bits
 };
 
 /// A tensor map with its expressions evaluated. The emulator takes this, in place of the driver's 128 opaque bytes.

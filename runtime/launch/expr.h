@@ -37,6 +37,8 @@ struct Expr {
     not_equal,
     // Condition, then, otherwise.
     select,
+    // In a list of steps, the result of step number `value`.
+    earlier,
   };
 
   Op op = Op::constant;

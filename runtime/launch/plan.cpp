@@ -30,7 +30,8 @@ std::size_t table_bytes(const Argument& table) {
 
 Plan::Plan(const Binder& binder, const Program& program)
     : binder_(binder), program_(program), tape_(binder.tape()), blocks_(tape_.add(program.blocks)) {
-  if (program.variant.size() != binder.signature().arguments.size()) throw InternalError("a program lacks its variant");
+  if (program.variant.tensors.size() != binder.signature().arguments.size())
+    throw InternalError("a program lacks its variant");
   for (const TensorMap& map : program.tensor_maps) {
     const std::size_t rank = map.extents.size();
     if (rank < 1 || rank > 5 || map.strides.size() != rank - 1 || map.box.size() != rank) {
@@ -42,6 +43,8 @@ Plan::Plan(const Binder& binder, const Program& program)
     if (parameter.kind == Kind::tensor_map) {
       parameters_.push_back(-1);
       ++storage_;
+    } else if (parameter.kind == Kind::last_words) {
+      parameters_.push_back(-1);
     } else if (parameter.kind == Kind::int32 || parameter.kind == Kind::int64) {
       parameters_.push_back(tape_.add(parameter.value));
     } else {
@@ -112,6 +115,9 @@ std::span<void*> Plan::marshal(Frame& frame, MapEncoder& encoder, Parameters& pa
     if (parameter.kind == Kind::tensor_map) {
       encoder.encode(plain_map(parameter.index, frame, encoder), *storage);
       pointer = storage++;
+    } else if (parameter.kind == Kind::last_words) {
+      parameters.last_words = encoder.last_words();
+      pointer = &parameters.last_words;
     } else if (parameter.kind == Kind::table) {
       pointer = as_pointer(frame.slots[parameters_[at]]);
       const std::size_t bytes = table_bytes(binder_.signature().arguments[parameter.index]),

@@ -21,6 +21,8 @@ class MapEncoder {
  public:
   /// The address of 256 aligned bytes of zeros, which stand in for an empty tensor.
   virtual std::uint64_t zeros() = 0;
+  /// For a `Parameter::Kind::last_words`.
+  virtual std::uint64_t last_words() { return 0; }
   virtual void encode(const PlainTensorMap& plain, EncodedMap& encoded) = 0;
 
  protected:
@@ -31,6 +33,7 @@ class MapEncoder {
 struct Parameters {
   SmallBuffer<EncodedMap, 32> storage;
   SmallBuffer<void*, 64> pointers;
+  std::uint64_t last_words = 0;
 };
 
 class Plan {

@@ -33,6 +33,7 @@ struct Parameter {
     pointer,     // the address of argument `index`
     table,       // the bytes of argument `index`, padded to a multiple of 16, as a `__grid_constant__` struct
     tensor_map,  // map `index`, as a `__grid_constant__ TensorMap`
+    last_words,  // null, or `KILN_LAST_WORDS_BYTES` of host memory, where a kernel that cannot print says why it stops
   };
 
   Kind kind = Kind::int32;
@@ -44,7 +45,7 @@ struct Program {
   std::string arch;               // such as "sm_90a"
   std::string entry;              // the `extern "C" __global__` function
   std::string source;             // self-contained CUDA C++
-  bool precise = false;           // NVRTC must not fuse multiply-adds
+  bool precise = false;           // the prelude has no fast forms
   std::vector<SourceLine> lines;  // the author's line for each line of `source`, the first at index 0
 
   Signature signature;
@@ -60,9 +61,6 @@ struct Program {
   int cluster = 1;                // the source has the matching `__cluster_dims__`
   int shared_bytes = 0;           // all dynamic
   bool dependent_launch = false;  // the kernel waits for earlier grids itself, so it may start before they end
-
-  /// A failed `assert_` prints its text and traps. Both this and `print` need the device's `printf`.
-  bool prints = false;
 
   Report report;
 };

@@ -7,6 +7,9 @@
 #define KILN_MAX_RANK 8
 /* The result of an overflow or a division by zero, and of whatever is computed from one. */
 #define KILN_UNDEFINED INT64_MIN
+/* The most tries that a search for an overlap takes. */
+#define KILN_PATIENCE 1000000
+#define KILN_LAST_WORDS_BYTES 4096
 
 enum kiln_op {
   kiln_op_add = 5, kiln_op_sub, kiln_op_mul, kiln_op_div, kiln_op_rem, kiln_op_floor_div, kiln_op_ceil_div,
@@ -123,14 +126,6 @@ static inline void kiln_lay_out(int64_t* t, int rank, int bits, int64_t* used) {
   *used = kiln_apply(kiln_op_add, *used, kiln_apply(kiln_op_mul, count, 256));
 }
 
-/* Whether two of a tensor's elements are one because of a stride of 0. */
-static inline int kiln_is_broadcast(const int64_t* t, int rank) {
-  for (int axis = 0; axis < rank; ++axis) {
-    if (t[1 + axis] > 1 && t[1 + rank + axis] == 0) return !kiln_is_empty(t, rank);
-  }
-  return 0;
-}
-
 /* Steps of falling size, each of which may be taken up to `most` times. */
 struct kiln_steps {
   int64_t size[2 * KILN_MAX_RANK + 2], most[2 * KILN_MAX_RANK + 2];
@@ -161,18 +156,33 @@ static inline void kiln_add_steps_of(struct kiln_steps* steps, const int64_t* t,
   }
 }
 
-/* Whether the steps from `at` on, which together cover `reach`, add up to `distance`. */
-static inline int kiln_reaches(struct kiln_steps* steps, int at, int64_t distance, int64_t reach) {
-  if (at == steps->count) return distance == 0;
-  const int64_t size = steps->size[at], rest = reach - size * steps->most[at];
-  int64_t taken = distance / size < steps->most[at] ? distance / size : steps->most[at];
-  for (; taken >= 0 && distance - taken * size <= rest && steps->patience-- > 0; --taken) {
-    if (kiln_reaches(steps, at + 1, distance - taken * size, rest)) return 1;
+/* Whether what the large steps cannot make of `distance`, by their common divisor, is too much for the small ones. */
+static inline int kiln_is_indivisible(const struct kiln_steps* steps, int at, int64_t distance, int64_t reach) {
+  for (int64_t divisor = 0; at < steps->count; ++at) {
+    for (int64_t other = steps->size[at]; other != 0;) {
+      const int64_t rest = divisor % other;
+      divisor = other;
+      other = rest;
+    }
+    reach -= steps->size[at] * steps->most[at];
+    if (distance % divisor > reach) return 1;
   }
   return 0;
 }
 
-/* True only if two tensors share an element. It may give up on an intricate interleaving, and say false. */
+/* Whether the steps from `at` on, which together cover `reach`, add up to `distance`. True once patience runs out. */
+static inline int kiln_reaches(struct kiln_steps* steps, int at, int64_t distance, int64_t reach) {
+  if (at == steps->count) return distance == 0;
+  const int64_t size = steps->size[at], rest = reach - size * steps->most[at];
+  int64_t taken = distance / size < steps->most[at] ? distance / size : steps->most[at];
+  for (int tries = 0; taken >= 0 && distance - taken * size <= rest; --taken) {
+    if (++tries == 3 && kiln_is_indivisible(steps, at, distance, reach)) return 0;
+    if (--steps->patience < 0 || kiln_reaches(steps, at + 1, distance - taken * size, rest)) return 1;
+  }
+  return 0;
+}
+
+/* Whether two tensors share an element, or interleave too intricately to tell. */
 static inline int kiln_overlap(const int64_t* t, int t_rank, int t_bits, const int64_t* u, int u_rank, int u_bits) {
   int64_t t_first = 0, t_end = 0, u_first = 0, u_end = 0;
   struct kiln_steps steps;
@@ -181,10 +191,36 @@ static inline int kiln_overlap(const int64_t* t, int t_rank, int t_bits, const i
   if (t_end <= u_first || u_end <= t_first) return 0;
   /* Step up from the first half-byte of one and down from the last of the other, until they meet. */
   steps.count = 0;
-  steps.patience = 1000;
+  steps.patience = KILN_PATIENCE;
   kiln_add_steps_of(&steps, t, t_rank, t_bits);
   kiln_add_steps_of(&steps, u, u_rank, u_bits);
   return kiln_reaches(&steps, 0, u_end - 1 - t_first, (t_end - 1 - t_first) + (u_end - 1 - u_first));
+}
+
+/* The same of two elements of one tensor, which has a `kiln_span`: one or more steps along some axis are undone by the
+ * axes of shorter strides, each of which may go either way. */
+static inline int kiln_overlaps_itself(const int64_t* t, int rank) {
+  int64_t size[KILN_MAX_RANK];
+  if (kiln_is_empty(t, rank)) return 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t stride = t[1 + axis] > 1 ? t[1 + rank + axis] : 0;
+    size[axis] = stride < 0 ? -stride : stride;
+  }
+  for (int axis = 0; axis < rank; ++axis) {
+    struct kiln_steps steps;
+    int64_t back = 0;
+    steps.count = 0;
+    steps.patience = KILN_PATIENCE;
+    for (int other = 0; other < rank; ++other) {
+      if (other == axis || size[other] > size[axis]) continue;
+      back += size[other] * (t[1 + other] - 1);
+      kiln_add_step(&steps, size[other], 2 * (t[1 + other] - 1));
+    }
+    if (t[1 + axis] < 2 || size[axis] > back) continue;
+    kiln_add_step(&steps, size[axis], t[1 + axis] - 2);
+    if (kiln_reaches(&steps, 0, back - size[axis], 2 * back + size[axis] * (t[1 + axis] - 2))) return 1;
+  }
+  return 0;
 }
 
 /* Makes a tensor map that can be encoded. One with an extent below 1 becomes a single element: the result is then true,
@@ -212,9 +248,12 @@ static inline int64_t kiln_blocks_to_start(int64_t wanted, int64_t resident, int
 
 enum kiln_image { kiln_no_image, kiln_ptx_image, kiln_cubin_image };
 
+/* Tegra's GPUs share no machine code with any other. */
+static inline int kiln_is_tegra(int version) { return version == 87 || version == 88 || version == 101 || version == 110; }
+
 /* Which form of the code for a target, such as 90 and 'a', runs on a GPU, such as 86. */
 static inline enum kiln_image kiln_image_for(int version, char suffix, int gpu) {
   if (gpu < version || (suffix == 'a' && gpu != version)) return kiln_no_image;
-  if (gpu / 10 == version / 10) return kiln_cubin_image;
+  if (gpu == version || (gpu / 10 == version / 10 && !kiln_is_tegra(gpu) && !kiln_is_tegra(version))) return kiln_cubin_image;
   return suffix == 0 ? kiln_ptx_image : kiln_no_image;
 }

@@ -43,6 +43,9 @@ struct Signature {
   std::vector<Expr> grid;           // the author's; the launch does nothing if an extent is 0 or less
   int threads = 0;                  // the author's
   SourceLine where;                 // of the grid
+  /// Steps of which the last gives 1 if no `i32` index can overflow in a call, given that no extent passes 2^30. There
+  /// are none if that always holds.
+  std::vector<Expr> narrow_test;
 };
 
 /// What a compiled variant assumes of one tensor argument.
@@ -61,7 +64,13 @@ struct TensorFacts {
   bool operator==(const TensorFacts&) const = default;
 };
 
-/// One entry for each of the signature's arguments; those of scalars and tables mean nothing.
-using Variant = std::vector<TensorFacts>;
+struct Variant {
+  /// One for each of the signature's arguments; those of scalars and tables mean nothing.
+  std::vector<TensorFacts> tensors;
+  /// Whether indices are computed in 64 bits. A long axis needs that, as does a call that fails the `narrow_test`.
+  bool wide = false;
+
+  bool operator==(const Variant&) const = default;
+};
 
 }  // namespace kiln::runtime

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "runtime/launch/rules.h"
 
@@ -86,6 +87,7 @@ int Tape::add(const Expr& expr) {
     case Op::scalar: return arguments_.at(index).slot;
     case Op::stride: return stride(index, expr.axis);
     case Op::sm_count: return sm_count_slot;
+    case Op::earlier: return earlier_.at(index);
     default: break;
   }
   const std::vector<int> operands = add(expr.operands);
@@ -97,6 +99,11 @@ std::vector<int> Tape::add(const std::vector<Expr>& exprs) {
   slots.reserve(exprs.size());
   for (const Expr& expr : exprs) slots.push_back(add(expr));
   return slots;
+}
+
+int Tape::add_steps(const std::vector<Expr>& steps) {
+  for (const Expr& step : steps) earlier_.push_back(add(step));
+  return steps.empty() ? constant(1) : std::exchange(earlier_, {}).back();
 }
 
 void Tape::run(std::int64_t* slots, int first) const {

@@ -36,6 +36,8 @@ class Tape {
   /// The slot that will hold the value of `expr`.
   int add(const Expr& expr);
   std::vector<int> add(const std::vector<Expr>& exprs);
+  /// The slot of the last of some steps, which refer to each other. Without any it holds 1.
+  int add_steps(const std::vector<Expr>& steps);
 
   int inputs() const { return inputs_; }
   int size() const { return inputs_ + static_cast<int>(steps_.size()); }
@@ -63,6 +65,7 @@ class Tape {
   int inputs_ = 1;
   std::vector<Step> steps_;
   std::map<Step, int> slots_;
+  std::vector<int> earlier_;  // the slots of the steps that are being added
 };
 
 inline bool is_workspace(const Argument& argument) {

@@ -101,7 +101,8 @@ TensorFacts resolve(const OperandFacts& stated, int rank, int bits, const Source
 
 }  // namespace
 
-CallFacts::CallFacts(const Binder& binder, const Frame& frame) : binder_(binder), facts_(binder.tensors().size()) {
+CallFacts::CallFacts(const Binder& binder, const Frame& frame)
+    : binder_(binder), facts_(binder.tensors().size()), wide_(frame.wide) {
   Packed* packed = facts_.data();
   for (const Binder::Entry& entry : binder.tensors()) {
     const Argument& argument = binder.signature().arguments[entry.index];
@@ -119,9 +120,10 @@ CallFacts::CallFacts(const Binder& binder, const Frame& frame) : binder_(binder)
 }
 
 bool CallFacts::served_by(const Variant& variant) const {
+  if (variant.wide != wide_) return false;
   const Packed* own = facts_.data();
   for (const Binder::Entry& entry : binder_.tensors()) {
-    const TensorFacts& facts = variant[entry.index];
+    const TensorFacts& facts = variant.tensors[entry.index];
     const bool same = facts == TensorFacts{own->unit_axis, own->alignment, own->whole_rows, own->long_axis};
     if (!same && !(own->empty && facts.long_axis == own->long_axis)) return false;
     ++own;
@@ -130,20 +132,20 @@ bool CallFacts::served_by(const Variant& variant) const {
 }
 
 Variant CallFacts::variant() const {
-  Variant variant(binder_.signature().arguments.size());
+  Variant variant{std::vector<TensorFacts>(binder_.signature().arguments.size()), wide_};
   const Packed* own = facts_.data();
   for (const Binder::Entry& entry : binder_.tensors()) {
-    variant[entry.index] = {own->unit_axis, own->alignment, own->whole_rows, own->long_axis};
+    variant.tensors[entry.index] = {own->unit_axis, own->alignment, own->whole_rows, own->long_axis};
     ++own;
   }
   return variant;
 }
 
-Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& operands) {
-  Variant variant;
+Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& operands, bool wide) {
+  Variant variant{.wide = wide || std::ranges::any_of(operands, &OperandFacts::long_axis)};
   std::vector<std::string> names;
   for (const Argument& argument : signature.arguments) {
-    variant.push_back(is_tensor(argument) ? default_facts(argument) : TensorFacts{});
+    variant.tensors.push_back(is_tensor(argument) ? default_facts(argument) : TensorFacts{});
     if (is_tensor(argument)) names.push_back(argument.name);
   }
   std::set<std::string> seen;
@@ -155,7 +157,7 @@ Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& 
     }
     if (!seen.insert(stated.name).second)
       throw Error({}, fmt::format("the facts for '{}' are given twice", stated.name));
-    variant[found - signature.arguments.begin()] =
+    variant.tensors[found - signature.arguments.begin()] =
         resolve(stated, rank_of(*found), bit_width(found->type), found->where);
   }
   return variant;
@@ -163,15 +165,20 @@ Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& 
 
 void require_fit(const Binder& binder, const Frame& frame, const Variant& variant) {
   for (const Binder::Entry& entry : binder.tensors()) {
-    const std::string why = misfit(&frame.slots[entry.slot], entry.rank, entry.bits, variant[entry.index]);
+    const std::string why = misfit(&frame.slots[entry.slot], entry.rank, entry.bits, variant.tensors[entry.index]);
     if (!why.empty())
       binder.refuse(entry.index, why, "this function is one fixed variant; Device::compile gives one for any layout");
+  }
+  if (frame.wide && !variant.wide) {
+    throw Error(binder.signature().where,
+                fmt::format("an index of {} could overflow i32 with these sizes", binder.signature().name),
+                "this function is one fixed variant; compile it with wide_indices, or use Device::compile");
   }
 }
 
 void settle_strides(const Binder& binder, const Variant& variant, Frame& frame) {
   for (const Binder::Entry& entry : binder.tensors()) {
-    kiln_settle_strides(&frame.slots[entry.slot], entry.rank, variant[entry.index].unit_axis);
+    kiln_settle_strides(&frame.slots[entry.slot], entry.rank, variant.tensors[entry.index].unit_axis);
   }
 }
 

@@ -27,11 +27,12 @@ class CallFacts {
 
   const Binder& binder_;
   SmallBuffer<Packed, 32> facts_;  // one for each of the binder's tensors
+  bool wide_;
 };
 
 /// The variant that `operands` describe. A tensor that they leave out is row-major and as aligned as its declared shape
 /// allows. Throws `Error` for an unknown name or impossible facts.
-Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& operands);
+Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& operands, bool wide = false);
 
 /// Throws an `Error` that gives the reason if a tensor falls outside `variant`.
 void require_fit(const Binder& binder, const Frame& frame, const Variant& variant);

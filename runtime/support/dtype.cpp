@@ -59,10 +59,10 @@ double decode_small(DType type, std::uint64_t bits) {
   return (bits & format.sign()) != 0 ? -size : size;
 }
 
-// The nearest power of two; halfway goes up. The type has no sign and no zero, so those give the least code.
+// The power of two nearest to the magnitude; halfway goes up. The type has no zero, so that gives the least code.
 std::uint64_t encode_e8m0(double value) {
   if (std::isnan(value)) return 255;
-  const double size = std::clamp(value, 0x1p-127, 0x1p127);
+  const double size = std::clamp(std::abs(value), 0x1p-127, 0x1p127);
   const int exponent = std::ilogb(size);
   return exponent + 127 + (std::ldexp(size, -exponent) >= 1.5 ? 1 : 0);
 }

@@ -1,4 +1,4 @@
-// A build's cache entry holds the shared object and the digest of each header that the compiler said it read.
+// A file's cache entry is found by what the preprocessor makes of it, so it cannot miss a change in any header.
 #include "runtime/support/host_compiler.h"
 
 #include <dlfcn.h>
@@ -7,31 +7,26 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <map>
-#include <mutex>
+#include <set>
 #include <sstream>
+#include <system_error>
 
 #include "runtime/cache/archive.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/support/digest.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/installation.h"
 #include "runtime/support/system.h"
 
 namespace kiln::runtime {
+
 namespace fs = std::filesystem;
+
 namespace {
 
-struct Dependency {
-  std::string path, digest;
-};
-KILN_ARCHIVE_FIELDS(Dependency, path, digest)
-
-struct Built {
-  std::vector<Dependency> dependencies;
-  std::string object;
-  bool settled = true;  // no file changed while the compiler ran
-};
-KILN_ARCHIVE_FIELDS(Built, dependencies, object, settled)
+using Command = std::vector<std::string>;
 
 // `CXX` is one program's path, or words such as "ccache g++ -m64".
 std::vector<std::string> compiler_command() {
@@ -53,23 +48,6 @@ std::vector<std::string> compiler_command() {
   return words;
 }
 
-// The prerequisites of a Makefile rule.
-std::vector<std::string> prerequisites(const std::string& rule) {
-  std::vector<std::string> paths(1);
-  for (std::size_t i = rule.find(':') + 1; i < rule.size(); ++i) {
-    const char next = i + 1 < rule.size() ? rule[i + 1] : '\0';
-    if ((rule[i] == '\\' && (next == ' ' || next == '#')) || (rule[i] == '$' && next == '$')) {
-      paths.back() += rule[++i];
-    } else if (rule[i] == ' ' || rule[i] == '\n' || (rule[i] == '\\' && next == '\n')) {
-      paths.emplace_back();
-    } else {
-      paths.back() += rule[i];
-    }
-  }
-  std::erase(paths, "");
-  return paths;
-}
-
 void write_scratch(const fs::path& path, std::string_view bytes) {
   std::error_code ignored;
   fs::create_directories(path.parent_path(), ignored);
@@ -84,44 +62,79 @@ std::string as_operand(const fs::path& file) {
   return name.starts_with('-') || name.starts_with('@') ? "./" + name : name;
 }
 
-Built run_compiler(const HostBuild& build, std::vector<std::string> command) {
-  const TemporaryFolder scratch;
-  const fs::path object = scratch.path() / "built.so", rule = scratch.path() / "built.d";
-  const fs::path source = build.file.empty() ? scratch.path() / "source.cpp" : build.file;
-  if (build.file.empty()) write_scratch(source, build.text);
-  for (const auto& [name, text] : build.headers) write_scratch(scratch.path() / name, text);
+// The files that the preprocessor entered, which it marks with lines such as: # 1 "a.h" 1
+std::set<fs::path> headers_in(const std::string& preprocessed) {
+  std::set<fs::path> headers;
+  constexpr std::string_view mark = "\n# 1 \"";
+  for (std::size_t at = preprocessed.find(mark); at != std::string::npos; at = preprocessed.find(mark, at)) {
+    std::string name;
+    for (at += mark.size(); at + 3 < preprocessed.size() && preprocessed[at] != '"'; ++at) {
+      unsigned char letter = preprocessed[at];
+      if (letter == '\\') {
+        const char* escape = &preprocessed[++at];
+        letter = *escape == 'n' ? '\n' : *escape == 't' ? '\t' : *escape;
+        at += std::max<std::ptrdiff_t>(std::from_chars(escape, escape + 3, letter, 8).ptr - escape - 1, 0);
+      }
+      name += static_cast<char>(letter);
+    }
+    if (preprocessed.compare(at, 3, "\" 1") == 0) headers.insert(name);
+  }
+  return headers;
+}
 
-  command.insert(command.end(), {"-I" + scratch.path().string(), "-MMD", "-MT", "built", "-MF", rule.string(), "-o",
-                                 object.string(), "-x", "c++", as_operand(source), "-x", "none"});
-  if (build.link_kiln) command.push_back(library_path().string());
-  const auto started = fs::file_time_type::clock::now();
-  ProcessResult result = run_process(command);
-  std::optional<std::string> bytes = read_file(object);
-  if (!result.succeeded || !bytes) {
+class Compiler {
+ public:
+  explicit Compiler(const HostBuild& build) : build_(build), command_(compiler_command()) {
+    for (const std::string& word : command_) {
+      if (const auto program = find_program(word)) identity_ += file_identity(*program);
+    }
+    command_.insert(command_.end(), {"-std=c++20", "-fPIC"});
+    for (const fs::path& folder : build.include_folders) command_.push_back("-I" + as_operand(folder));
+    command_.insert(command_.end(), build.flags.begin(), build.flags.end());
+  }
+
+  // All that the compiler would read.
+  std::string read() const { return build_.file.empty() ? build_.text : run({"-E"}, {}); }
+
+  std::string key_for(const std::string& read) const {
+    // The preprocessor drops spaces, but `std::source_location` counts them.
+    return digest_of({"host build 2", to_bytes(command_), identity_, read, read_file(build_.file).value_or(""),
+                      build_.link_kiln ? library_path().string() : ""});
+  }
+
+  std::string compile() const {
+    // What a file exports, the loader may bind to another file's copy. For g++'s static data it always does.
+    const TemporaryFolder scratch;
+    const fs::path exports = scratch.path() / "exports.map";
+    write_scratch(exports, "{ global: kiln_*; local: *; };\n");
+    return run({"-shared", "-Xlinker", "--version-script=" + exports.string()},
+               build_.link_kiln ? Command{"-x", "none", library_path().string()} : Command{});
+  }
+
+ private:
+  std::string run(const Command& options, const Command& libraries) const {
+    const TemporaryFolder scratch;
+    const fs::path output = scratch.path() / "built",
+                   source = build_.file.empty() ? scratch.path() / "source.cpp" : build_.file;
+    if (build_.file.empty()) write_scratch(source, build_.text);
+    Command command = command_;
+    for (const Command& words : {options, {"-o", output.string(), "-x", "c++", as_operand(source)}, libraries})
+      command.insert(command.end(), words.begin(), words.end());
+
+    ProcessResult result = run_process(command);
+    std::optional<std::string> bytes = read_file(output);
+    if (result.succeeded && bytes) return std::move(*bytes);
     constexpr std::size_t most = 8000;
     if (result.output.size() > most) result.output = result.output.substr(0, result.output.rfind('\n', most)) + "\n...";
     while (result.output.ends_with('\n')) result.output.pop_back();
     throw Error(fmt::format("{}\nerror: {} could not build {}", result.output, command[0],
-                            build.file.empty() ? "the generated source" : build.file.string()));
+                            build_.file.empty() ? "the generated source" : build_.file.string()));
   }
 
-  const std::optional<std::string> listed = read_file(rule);
-  Built built = {{}, std::move(*bytes), listed.has_value()};
-  for (const std::string& path : prerequisites(listed.value_or(":"))) {
-    if (path.starts_with(scratch.path().string())) continue;
-    const std::optional<std::string> text = read_file(path);
-    std::error_code ignored;
-    const auto changed = fs::last_write_time(path, ignored);
-    if (!text || (changed > started && changed <= fs::file_time_type::clock::now())) built.settled = false;
-    built.dependencies.push_back({path, sha256(text.value_or(""))});
-  }
-  return built;
-}
-
-bool is_current(const Dependency& dependency) {
-  const std::optional<std::string> text = read_file(dependency.path);
-  return text && sha256(*text) == dependency.digest;
-}
+  const HostBuild& build_;
+  Command command_;
+  std::string identity_;
+};
 
 // Loading a private copy keeps the code safe from whatever later happens to the cache.
 std::shared_ptr<SharedObject> load(const std::string& object) {
@@ -136,31 +149,16 @@ std::shared_ptr<SharedObject> load(const std::string& object) {
   return std::make_shared<SharedObject>(handle);
 }
 
-Built find_or_build(const HostBuild& build) {
-  std::vector<std::string> command = compiler_command();
-  std::string inputs;
-  for (const std::string& word : command) {
-    if (const auto program = find_program(word)) inputs += file_identity(*program);
-  }
-  command.insert(command.end(), {"-std=c++20", "-shared", "-fPIC"});
-  if (build.public_headers) {
-    for (const fs::path& folder : public_include_folders()) command.push_back("-I" + folder.string());
-  }
-  command.insert(command.end(), build.flags.begin(), build.flags.end());
-
-  const std::optional<std::string> source = build.file.empty() ? build.text : read_file(build.file);
-  if (!source) throw Error({}, fmt::format("cannot read the file '{}'", build.file.string()));
-  for (const auto& [name, text] : build.headers) inputs += digest_of({name, text});
-  for (const char* search : {"CPATH", "CPLUS_INCLUDE_PATH"}) inputs += digest_of({environment(search)});
-  const std::string key = digest_of({"host build 1", to_bytes(command), inputs, build.file.string(), *source,
-                                     build.link_kiln ? library_path().string() : ""});
-
-  const DiskCache cache = DiskCache::from_environment();
-  std::optional<Built> stored = from_bytes<Built>(cache.get(key));
-  if (stored && std::ranges::all_of(stored->dependencies, is_current)) return std::move(*stored);
-  Built built = run_compiler(build, std::move(command));
-  if (built.settled) cache.put(key, to_bytes(built));
-  return built;
+std::string find_or_build(const HostBuild& build) {
+  const Compiler compiler(build);
+  const std::string read = compiler.read(), key = compiler.key_for(read);
+  if (build.headers != nullptr) *build.headers = headers_in(read);
+  const DiskCache cache = build.cache ? DiskCache::from_environment() : DiskCache({}, 0);
+  if (std::optional<std::string> stored = cache.get(key)) return std::move(*stored);
+  std::string object = compiler.compile();
+  // A file may have been edited meanwhile.
+  if (build.cache && compiler.key_for(compiler.read()) == key) cache.put(key, object);
+  return object;
 }
 
 }  // namespace
@@ -170,9 +168,10 @@ SharedObject::~SharedObject() { ::dlclose(handle_); }
 void* SharedObject::symbol(const char* name) const { return ::dlsym(handle_, name); }
 
 std::shared_ptr<SharedObject> build_shared_object(const HostBuild& build) {
-  const std::string object = find_or_build(build).object;
+  const ForkGuard guard;
+  const std::string object = find_or_build(build);
   if (!build.keep_loaded) return load(object);
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto& kept = *new std::map<std::string, std::shared_ptr<SharedObject>>;
   const std::string key = sha256(object);
   const std::scoped_lock lock(mutex);

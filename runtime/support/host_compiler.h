@@ -3,27 +3,30 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace kiln::runtime {
 
 struct HostBuild {
-  /// The source: a file, which keeps this spelling in messages and `std::source_location`, or else `text`.
+  /// The source: a file, which keeps this spelling in messages and `std::source_location`, or else `text`, which
+  /// includes nothing.
   std::filesystem::path file;
   std::string text;
-  /// Names and texts of files that the source may include.
-  std::vector<std::pair<std::string, std::string>> headers;
+  /// Searched for headers, in this order.
+  std::vector<std::filesystem::path> include_folders;
   /// Beyond `-std=c++20 -shared -fPIC`.
   std::vector<std::string> flags;
-  /// Whether it may include Kiln's public headers.
-  bool public_headers = false;
   /// Whether it may call what libkiln.so exports.
   bool link_kiln = true;
   /// Whether its code stays in memory until the process ends, because objects that it makes may point into it. Equal
   /// builds then share one copy.
   bool keep_loaded = false;
+  /// Whether to read and write the disk cache.
+  bool cache = true;
+  /// If set, receives the headers that `file` includes.
+  std::set<std::filesystem::path>* headers = nullptr;
 };
 
 /// A loaded shared object. It is unloaded with its last owner.
@@ -44,8 +47,8 @@ class SharedObject {
 };
 
 /// Runs the compiler that `CXX` names, else `c++`, `g++` or `clang++`, without a shell. The result is remembered on
-/// disk by the compiler, the flags and the contents of the source and of each header that it includes, the system's
-/// aside. Unless `keep_loaded`, each call loads a copy of its own, with fresh static variables. Throws `Error`, with
+/// disk by the compiler, the flags and the preprocessed source. It exports only the names that start with `kiln_`.
+/// Unless `keep_loaded`, each call loads a copy of its own, with fresh static variables. Throws `Error`, with
 /// the compiler's messages if it failed. Safe to call from many threads and processes.
 std::shared_ptr<SharedObject> build_shared_object(const HostBuild& build);
 

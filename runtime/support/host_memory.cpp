@@ -10,11 +10,13 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/support/fork_gate.h"
+
 namespace kiln::runtime {
 namespace {
 
 struct Allocations {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::uintptr_t, std::uintptr_t> ends;  // by start
 };
 

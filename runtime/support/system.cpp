@@ -15,6 +15,7 @@
 #include <random>
 #include <sstream>
 #include <system_error>
+#include <tuple>
 
 namespace kiln::runtime {
 namespace fs = std::filesystem;
@@ -63,7 +64,11 @@ bool replace_file(const fs::path& path, std::string_view bytes) {
   const std::string draft = fmt::format("{}.{}-{:x}", path.string(), ::getpid(), std::random_device()());
   const int file = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (file < 0) return false;
-  const bool written = write_all(file, bytes);
+  struct stat old = {};
+  const bool replaces = ::stat(path.c_str(), &old) == 0;
+  // Only root may give a file away, but anyone may keep a group of their own.
+  if (replaces && ::fchown(file, old.st_uid, old.st_gid) != 0) std::ignore = ::fchown(file, -1, old.st_gid);
+  const bool written = (!replaces || ::fchmod(file, old.st_mode & 07777) == 0) && write_all(file, bytes);
   if (::close(file) == 0 && written && ::rename(draft.c_str(), path.c_str()) == 0) return true;
   const int cause = errno;
   ::unlink(draft.c_str());

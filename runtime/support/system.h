@@ -14,8 +14,8 @@ std::string environment(const char* name);
 
 /// Nothing unless `path` is a regular file that can be read.
 std::optional<std::string> read_file(const std::filesystem::path& path);
-/// Writes beside `path` and renames, so that a reader sees the old file or the new one. On failure it leaves nothing
-/// behind, and `errno` says why.
+/// Writes beside `path` and renames, so that a reader sees the old file or the new one, which has the old one's mode.
+/// On failure it leaves nothing behind, and `errno` says why.
 bool replace_file(const std::filesystem::path& path, std::string_view bytes);
 /// The real path, size and time of a file, which change when it is replaced.
 std::string file_identity(const std::filesystem::path& path);

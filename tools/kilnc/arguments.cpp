@@ -5,7 +5,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "runtime/launch/tape.h"
 #include "runtime/support/suggest.h"
@@ -40,16 +39,13 @@ void check_names(const Signature& signature, const Bindings& bindings, Arguments
   if (!missing.empty()) throw UsageError(fmt::format("{} also needs {}", signature.name, fmt::join(missing, " ")));
 }
 
-void check_destinations(const Signature& signature, const Bindings& bindings) {
-  std::set<std::filesystem::path> taken;
+void claim_files(const Signature& signature, const Bindings& bindings, Arguments::Outputs outputs) {
   for (const Argument& argument : signature.arguments) {
-    if (!is_written(argument)) continue;
-    const std::filesystem::path path = bindings.at(argument.name);
-    check_writable(path);
-    if (std::filesystem::is_other(path)) continue;
-    if (!taken.insert(weakly_canonical(absolute(path))).second) {
-      throw UsageError(fmt::format("{} would be written to {}, as another result is", argument.name, path.string()));
-    }
+    if (argument.kind != input && argument.kind != inout && argument.kind != table) continue;
+    protect(bindings.at(argument.name), "read as " + argument.name, argument.kind == inout ? argument.name : "");
+  }
+  for (const Argument& argument : signature.arguments) {
+    if (is_written(argument) && outputs == Arguments::Outputs::saved) claim(bindings.at(argument.name), argument.name);
   }
 }
 
@@ -113,7 +109,7 @@ void poison(const Array& array) {
 
 Arguments::Arguments(const Signature& signature, const Bindings& bindings, const Device& device, Outputs outputs) {
   check_names(signature, bindings, outputs);
-  if (outputs == Outputs::saved) check_destinations(signature, bindings);
+  claim_files(signature, bindings, outputs);
 
   Clues clues{.dims = given_dims(signature, bindings), .sm_count = device.sm_count()};
   std::map<int, std::string> contents;

@@ -140,13 +140,15 @@ class Parser {
     app_.add_flag("--list", list_, "Print the names of the file's kernels and exit");
     option("-D", defines_, tuning ? "NAME=VALUE,..." : "NAME=VALUE",
            tuning ? "The values to try for a parameter" : "Sets a parameter of the kernel");
+    option("-I", request_.include_folders, "FOLDER", "Searches FOLDER for the headers of a .cpp");
     option("--arch", request_.archs, "ARCH",
            request_.command == Command::emit ? "sm_75, sm_80, sm_86, sm_89, sm_90a (default) or later; a list for lib"
                                              : "The target; by default the GPU's own, else sm_90a")
         ->delimiter(',');
     app_.add_flag("--precise", request_.compile.precise, "No fused multiply-add, folded factors or fast math");
     app_.add_flag("--line-info", request_.compile.line_info, "Let Nsight and debuggers point at FILE's lines");
-    app_.add_flag_callback("--no-cache", [&] { request_.compile.cache = false; }, "Run the passes and NVRTC afresh");
+    app_.add_flag_callback(
+        "--no-cache", [&] { request_.compile.cache = false; }, "Build FILE, run the passes and NVRTC afresh");
   }
 
   void add_output_options() {
@@ -155,6 +157,8 @@ class Parser {
       option("--emit", request_.emit, "KIND", "cuda (default), ptx, cubin, mlir, report, html or lib");
       option("--name", request_.library_name, "NAME", "Names a lib's files and functions; by default the kernel does");
       option("--operand", operands_, "NAME:FACTS", "Another variant, as in B:unit_axis=0,alignment=4,whole_rows=false");
+      app_.add_flag("--wide-indices", request_.compile.wide_indices,
+                    "The variant for sizes at which i32 could overflow");
     } else {
       option("--emit", request_.emit, "KIND", "Also write the variant that runs: cuda, ptx, cubin, mlir, report, html");
     }
@@ -247,9 +251,6 @@ class Parser {
     if (kind == "cubin" && output_.empty() && isatty(STDOUT_FILENO)) {
       throw UsageError("a cubin is not text\n  help: give -o FILE");
     }
-    if (std::error_code ignored; fs::equivalent(request_.output, request_.file, ignored)) {
-      throw UsageError(fmt::format("-o would overwrite {}", file_));
-    }
     if (!print_ir_ && ir_folder_.empty()) return;
     request_.compile.after_pass = [print = print_ir_, folder = fs::path(ir_folder_),
                                    count = std::make_shared<std::atomic<int>>()](std::string_view pass,
@@ -257,7 +258,9 @@ class Parser {
       if (print) fmt::print(stderr, "// ----- after {}\n{}\n", pass, ir);
       if (folder.empty()) return;
       fs::create_directories(folder);
-      write_files({{folder / fmt::format("{:02}-{}.mlir", ++*count, pass), std::string(ir)}});
+      const fs::path path = folder / fmt::format("{:02}-{}.mlir", ++*count, pass);
+      claim(path, "--dump-ir");
+      write_files({{path, std::string(ir)}});
     };
   }
 

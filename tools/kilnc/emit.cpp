@@ -1,5 +1,6 @@
 // `--emit`: a kernel as source, binary, report or library.
 #include "compiler/inspect/inspect.h"
+#include "compiler/jit/compilation.h"
 #include "compiler/jit/library.h"
 #include "tools/kilnc/files.h"
 #include "tools/kilnc/request.h"
@@ -13,7 +14,10 @@ std::string render(const Request& request, const Kernel& kernel, const std::stri
   if (request.emit == "ptx") return compiled.ptx();
   if (request.emit == "cubin") return compiled.cubin();
   if (request.emit == "report") return compiled.report();
-  if (request.emit == "html") return inspect::html_report(inspect::Subject::of(compiled));
+  if (request.emit == "html") {
+    for (const SourceLine& line : compiled.compilation().program().lines) protect(line.file, "quoted by the page");
+    return inspect::html_report(inspect::Subject::of(compiled));
+  }
   return compiled.source();
 }
 
@@ -22,15 +26,18 @@ std::string render(const Request& request, const Kernel& kernel, const std::stri
 void emit(const Request& request, const Kernel& kernel) {
   // The default does not depend on this machine's GPU, so that one command gives one output.
   const std::vector<std::string> archs = request.archs.empty() ? std::vector<std::string>{"sm_90a"} : request.archs;
+  Files files;
   if (request.emit == "lib") {
     const auto [name, header, source] = jit::build_library(kernel, {request.library_name, archs, request.compile});
     std::filesystem::create_directories(request.output);
-    write_files({{request.output / (name + ".h"), header}, {request.output / (name + ".c"), source}});
+    files = {{request.output / (name + ".h"), header}, {request.output / (name + ".c"), source}};
   } else if (request.output.empty()) {
-    write_standard_output(render(request, kernel, archs.front()));
+    return write_standard_output(render(request, kernel, archs.front()));
   } else {
-    write_files({{request.output, render(request, kernel, archs.front())}});
+    files = {{request.output, render(request, kernel, archs.front())}};
   }
+  for (const auto& [path, bytes] : files) claim(path, "-o");
+  write_files(files);
 }
 
 }  // namespace kiln::kilnc

@@ -8,7 +8,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <list>
+#include <map>
 #include <memory>
+
+#include "tools/kilnc/request.h"
 
 namespace kiln::kilnc {
 namespace {
@@ -30,15 +33,24 @@ void put(std::FILE* file, std::string_view bytes, const fs::path& name) {
   }
 }
 
+/// Where writing to `path` leads, even if nothing is there yet.
+fs::path followed(fs::path path) {
+  for (int hops = 0; hops < 40 && fs::is_symlink(path); ++hops) path = path.parent_path() / fs::read_symlink(path);
+  return path;
+}
+
+struct Protected {
+  fs::path path;
+  std::string what, inout;
+};
+std::vector<Protected> protected_files;
+std::map<fs::path, std::string> purposes;
+
 /// A file beside its target, which is removed unless it has replaced the target.
 class Draft {
  public:
-  Draft(const fs::path& target, std::size_t number) : target_(target) {
-    for (int hops = 0; hops < 40 && fs::is_symlink(target_); ++hops) {
-      target_ = target_.parent_path() / fs::read_symlink(target_);
-    }
-    path_ = target_.parent_path() / fmt::format(".kilnc-{}-{}", getpid(), number);
-  }
+  Draft(const fs::path& target, std::size_t number)
+      : target_(followed(target)), path_(target_.parent_path() / fmt::format(".kilnc-{}-{}", getpid(), number)) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() { unlink(path_.c_str()); }
@@ -69,16 +81,28 @@ std::string read_file(const fs::path& path) {
   return bytes;
 }
 
-void check_writable(const fs::path& path) {
+void protect(const fs::path& path, std::string what, std::string inout) {
+  protected_files.push_back({path, std::move(what), std::move(inout)});
+}
+
+void claim(const fs::path& path, const std::string& purpose) {
   if (fs::is_directory(path)) fail("write", path, EISDIR);
   const fs::path existing = fs::exists(path) ? path : fs::absolute(path).parent_path();
   if (access(existing.c_str(), W_OK) != 0) fail("write", path);
+  if (fs::is_other(path)) return;
+  for (const Protected& read : protected_files) {
+    if (std::error_code ignored; read.inout != purpose && fs::equivalent(path, read.path, ignored)) {
+      throw UsageError(fmt::format("{} would overwrite {}, which is {}", purpose, path.string(), read.what));
+    }
+  }
+  const std::string& first = purposes.try_emplace(weakly_canonical(absolute(followed(path))), purpose).first->second;
+  if (first != purpose)
+    throw UsageError(fmt::format("{} would be written to {}, as {} is", purpose, path.string(), first));
 }
 
 void write_files(const Files& files) {
   std::list<Draft> drafts;
   for (const auto& [path, bytes] : files) {
-    check_writable(path);
     if (fs::is_other(fs::status(path))) {
       put(File(std::fopen(path.c_str(), "wb")).get(), bytes, path);
     } else {

@@ -12,8 +12,11 @@ namespace {
 
 void perform(const Request& request) {
   using enum Request::Command;
-  if (request.command == tune) return kilnc::tune(request);
-  const jit::KernelFile file(request.file);
+  protect(request.file, "the kernel's file");
+  if (std::filesystem::is_regular_file(request.output)) claim(request.output, "-o");
+  const jit::KernelFile file(request.file, request.include_folders, request.compile.cache);
+  for (const std::filesystem::path& header : file.headers()) protect(header, "a header of the kernel's file");
+  if (request.command == tune) return kilnc::tune(request, file);
   if (request.command == list) {
     for (const std::string& name : file.names()) write_standard_output(name + '\n');
     return;

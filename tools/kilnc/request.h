@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/jit/kernel_file.h"
+
 namespace kiln::kilnc {
 
 /// A wrong command line: exit status 2.
@@ -24,6 +26,7 @@ struct Request {
 
   Command command = Command::emit;
   std::filesystem::path file;
+  std::vector<std::filesystem::path> include_folders;
   std::string kernel;  // empty: the file's only one
   Params params;
   std::vector<std::string> archs;  // several only for a library; empty: the default
@@ -50,6 +53,6 @@ void emit(const Request& request, const Kernel& kernel);
 /// The device that the request names. If it left the choice open, this says which it is.
 Device choose_device(const Request& request);
 void run(const Request& request, const Kernel& kernel);
-void tune(const Request& request);
+void tune(const Request& request, const jit::KernelFile& file);
 
 }  // namespace kiln::kilnc

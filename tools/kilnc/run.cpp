@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "compiler/frontend/kernel_data.h"
+#include "compiler/jit/dispatcher.h"
 #include "tools/kilnc/arguments.h"
 #include "tools/kilnc/request.h"
 
@@ -22,6 +23,7 @@ void run(const Request& request, const Kernel& kernel) {
   Request variant = request;
   variant.archs = {device.arch()};
   variant.compile.operands = arguments.facts();
+  variant.compile.wide_indices = function.dispatcher().is_wide(arguments.list());
   // The reference needs no passes, but it should refuse what the target refuses.
   if (device.kind() == Device::Kind::reference) compile(kernel, device.arch(), variant.compile);
   // Before the launch, so that the source is there to read if the emulator finds a fault.

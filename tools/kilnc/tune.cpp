@@ -74,9 +74,8 @@ std::string ranking(const std::vector<Trial>& trials) {
 
 }  // namespace
 
-void tune(const Request& request) {
+void tune(const Request& request, const jit::KernelFile& file) {
   const std::vector<Params> candidates = combinations(request);
-  const jit::KernelFile file(request.file);
   const auto make = [&](const Params& params) { return file.kernel(request.kernel, params); };
   const Kernel sample = first_traced(make, candidates);
   const Device device = choose_device(request);
@@ -84,7 +83,7 @@ void tune(const Request& request) {
   if (device.kind() != Device::Kind::gpu) fmt::print(stderr, "kilnc: times on the CPU say nothing about a GPU\n");
 
   const std::filesystem::path records = request.records.empty() ? default_tuning_file() : request.records;
-  read_tuning_records(records);  // refuses a damaged file before the work rather than after
+  if (std::filesystem::exists(records)) claim(records, "the record");
   const TuneResult result = kiln::tune(
       device, make, candidates, arguments.list(),
       {.compile = request.compile, .tolerance = request.tolerance, .progress = show_progress, .records = records});

@@ -55,6 +55,10 @@ int kiln_add_packages_folder(const char* folder);
  * as text. */
 int kiln_kernel_load(const char* file, const char* name, size_t count, const char* const* names,
                      const char* const* values, kiln_kernel** kernel);
+/* The same, with folders in which a .cpp finds its headers. */
+int kiln_kernel_load_with_includes(const char* file, const char* name, size_t count, const char* const* names,
+                                   const char* const* values, size_t folder_count, const char* const* folders,
+                                   kiln_kernel** kernel);
 void kiln_kernel_free(kiln_kernel* kernel);
 /* Gives the kernel's "name", "signature", "arguments" (a name on each line) or "mlir", or compiles it for `arch` (null
  * for the best device's) and gives its "cuda", "ptx", "cubin", "log" or "report". The bytes end in an extra zero, and

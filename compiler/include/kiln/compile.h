@@ -28,6 +28,8 @@ struct CompileOptions {
   std::function<void(std::string_view pass, std::string_view ir)> after_pass;
   /// Whether to read and write the caches, in memory and on disk.
   bool cache = true;
+  /// For `compile` and `Device::compile_fixed`: the variant for sizes at which an `i32` index could overflow.
+  bool wide_indices = false;
 };
 
 /// What one block of a compiled kernel takes.

@@ -17,9 +17,13 @@ namespace kiln {
 
 /// The best parameters found for one kernel, shape, GPU and target.
 struct TuningRecord {
+  /// Whose it is, since a kernel may have the name of an operator.
+  enum class Owner : std::uint8_t { either, kernel, op };
+
   std::string kernel, shape, gpu, arch;
   Params params;
   double microseconds = 0;
+  Owner owner = Owner::either;
 };
 
 /// Names the types, extents and orientation of tensors, and the values of integers, such as "f16[64x32] f16[32x8:0]".
@@ -28,10 +32,10 @@ std::string shape_key(Args arguments);
 
 /// `KILN_TUNING_FILE`, else kiln/tuning.json under `XDG_DATA_HOME` or ~/.local/share.
 std::filesystem::path default_tuning_file();
-/// A file that does not exist has no records. Throws `Error` for one that is damaged or of a later version.
+/// A file that is empty or does not exist has no records. Throws `Error` for one that is damaged or of a later version.
 std::vector<TuningRecord> read_tuning_records(const std::filesystem::path& file);
-/// Adds a record, or replaces that for the same kernel, shape, GPU and target. Processes may share the file. Throws
-/// `Error`, leaving the file as it was, if it cannot be read or written.
+/// Adds a record, or replaces that for the same kernel, shape, GPU, target and owner. Processes may share the file.
+/// Throws `Error`, leaving the file as it was, if it cannot be read or written.
 void store_tuning_record(const std::filesystem::path& file, const TuningRecord& record);
 /// The winner recorded in the default file. That is read once, and again after this process stores a record, so asking
 /// before each launch is cheap.
@@ -64,7 +68,7 @@ struct TuneOptions {
   /// Threads that compile. 0 means one for each core.
   int jobs = 0;
   /// Looks at the arguments after one launch of a candidate, and says what is wrong, or nothing. If it is not set, the
-  /// candidates are compared with each other, and those outside the largest group that agrees are wrong.
+  /// candidates are compared with each other, and those outside the majority that agrees are wrong.
   std::function<std::string()> check;
   /// For that comparison: the most that two floats may differ, over the tensor's largest magnitude. A negative value
   /// means one that suits the type. Integers must be equal.
@@ -85,7 +89,7 @@ struct TuneResult {
 
 /// Compiles `make(candidate)` for each candidate in parallel, checks and times those that fit, and stores the fastest.
 /// The arguments end as one launch of the winner leaves them. Times on the CPU say nothing about a GPU. Throws `Error`
-/// if no candidate works.
+/// and stores nothing if no candidate works, or if there is no `check` and no majority agrees.
 TuneResult tune(const Device& device, const std::function<Kernel(const Params&)>& make,
                 const std::vector<Params>& candidates, Args arguments, const TuneOptions& options = {});
 

@@ -95,17 +95,18 @@ void attention(const TensorView& q, const TensorView& k, const TensorView& v, co
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(max(q.extent(3), 1))));
   if (!(std::abs(scale) < 1e38)) check.refuse("scale", fmt::format("must be finite in f32, but is {}", scale));
 
-  Launcher launcher("attention", options.call, out);
-  const Settings tiles = launcher.choose(tiles_for(launcher.machine(), q.extent(0) * q.extent(1), q.extent(2),
-                                                   tile_width(q.extent(3)), tile_width(v.extent(3))),
-                                         {q, k, v, out, options.causal});
-  check_features("q", q, tiles["block_d"], "'block_d'");
-  check_features("v", v, tiles["block_e"], "'block_e'");
-  const Settings form{{"in", q.dtype()},
-                      {"out", out.dtype()},
-                      {"causal", options.causal},
-                      {"positive_scale", std::isnormal(static_cast<float>(scale)) && scale > 0}};
-  launcher.launch(attention_kernel, form + tiles, {q, k, v, out, scale});
+  Launcher::run("attention", options.call, out, [&](Launcher& launcher) {
+    const Settings tiles = launcher.choose(tiles_for(launcher.machine(), q.extent(0) * q.extent(1), q.extent(2),
+                                                     tile_width(q.extent(3)), tile_width(v.extent(3))),
+                                           {q, k, v, out, options.causal});
+    check_features("q", q, tiles["block_d"], "'block_d'");
+    check_features("v", v, tiles["block_e"], "'block_e'");
+    const Settings form{{"in", q.dtype()},
+                        {"out", out.dtype()},
+                        {"causal", options.causal},
+                        {"positive_scale", std::isnormal(static_cast<float>(scale)) && scale > 0}};
+    launcher.launch(attention_kernel, form + tiles, {q, k, v, out, scale});
+  });
 }
 
 namespace {

@@ -11,6 +11,7 @@
 
 #include "compiler/operators/common/entry.h"
 #include "compiler/operators/common/registry.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::ops {
 namespace {
@@ -21,7 +22,7 @@ struct Shelf {
 };
 
 const std::vector<Configuration>& configurations_of(const Device& device, const Operator& owner) {
-  static std::mutex mutex;
+  static runtime::Mutex mutex;
   static auto& shelves = *new std::map<std::pair<std::uint64_t, const Operator*>, Shelf>;
   const std::scoped_lock lock(mutex);
   Shelf& shelf = shelves[{device.id(), &owner}];

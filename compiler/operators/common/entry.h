@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/operators/common/memo.h"
+#include "runtime/support/fork_gate.h"
 
 namespace kiln::ops::detail {
 
@@ -45,7 +46,7 @@ class Entry {
   const Function& record(KernelMaker make, const Settings& settings, Args arguments);
 
   bool is_recorder_ = false;
-  std::mutex learning_;
+  runtime::Mutex learning_;
   Params choices_;
   std::vector<Fixed> kernels_;  // empty until they are learnt
 };

@@ -30,18 +30,22 @@ Device device_for(std::string_view name, const CallOptions& options, const Tenso
 
 }  // namespace
 
-Launcher::Launcher(std::string_view name, const CallOptions& options, const TensorView& out)
-    : name_(name), options_(options), device_(device_for(name, options, out)), machine_(Machine::of(device_)) {
+Launcher::Launcher(std::string_view name, const CallOptions& options, const TensorView& out, bool tuned)
+    : name_(name),
+      options_(options),
+      device_(device_for(name, options, out)),
+      machine_(Machine::of(device_)),
+      tuned_(tuned) {
   if (options.plan != nullptr) *options.plan = {};
 }
 
-Settings Launcher::choose(Settings choices, Args key) const {
+Settings Launcher::choose(Settings choices, Args key) {
   if (options_.configuration != nullptr) {
     choices.override_with(options_.configuration->entry().choices(), "the configuration");
   } else if (options_.params) {
     choices.override_with(*options_.params, "params");
-  } else if (const std::optional<Params> tuned = tuned_params(device_, name_, key)) {
-    choices.override_with(*tuned, "the tuning record");
+  } else if (tuned_ && (record_ = jit::find_record(TuningRecord::Owner::op, device_, name_, key))) {
+    choices.override_with(record_->params, "the tuning record");
   }
   if (options_.plan != nullptr) {
     options_.plan->params = choices.params();

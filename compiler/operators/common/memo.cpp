@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "compiler/frontend/params_log.h"
+#include "runtime/support/fork_gate.h"
 #include "runtime/support/growing_list.h"
 
 namespace kiln::ops {
@@ -18,7 +19,7 @@ struct Entry {
 };
 
 struct Memo {
-  std::mutex adding;
+  runtime::Mutex adding;
   std::array<runtime::GrowingList<Entry>, 251> buckets;
 };
 

@@ -56,7 +56,7 @@ TuneResult tune(const Device& device, std::string_view name, const Arguments& ar
     const auto launch = [&, choices = plan.params](Stream stream) {
       call(name, arguments, {.stream = stream, .device = device, .params = choices});
     };
-    return jit::Contender{launch, written, std::string(name), plan.shape, plan.params};
+    return jit::Contender{launch, written, std::string(name), plan.shape, plan.params, TuningRecord::Owner::op};
   };
   return jit::tune(device, build, candidates, options);
 }

@@ -59,12 +59,6 @@ void check_epilogue(const TensorView& out, const DenseGemmOptions& options) {
       check.type("bias", *options.bias, {f32, f16, bf16});
     }
   }
-  for (int axis = 0; axis < out.rank(); ++axis) {
-    if (out.stride(axis) != 0 || out.extent(axis) < 2 || out.size() == 0) continue;
-    check.refuse("out",
-                 fmt::format("is written, but its strides {} put several elements in one place", out.strides().str()),
-                 "pass a tensor that is not broadcast");
-  }
 }
 
 // `alpha` or `beta`, as the kernel takes it.
@@ -86,42 +80,43 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
   check_epilogue(out, options);
   const Arg alpha = factor("alpha", options.alpha, out.dtype()), beta = factor("beta", options.beta, out.dtype());
 
-  Launcher launcher("gemm", options.call, out);
-  const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
-  const bool aligned = has_aligned_rows(a) && has_aligned_rows(b);
-  const GemmProblem problem = {out.extent(-2),
-                               out.extent(-1),
-                               a.extent(-1),
-                               batched ? a.extent(0) : 1,
-                               a.dtype(),
-                               out.dtype(),
-                               tf32,
-                               a.stride(-1) == 1,
-                               b.stride(-2) == 1,
-                               aligned ? (straddling_of(a) + straddling_of(b)) / 2 : 0,
-                               aligned};
-  Settings tiling = launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
-  const int splits = tiling.take("splits");
-  const bool two_launches = tiling.take("two_launches") != 0;
+  Launcher::run("gemm", options.call, out, [&](Launcher& launcher) {
+    const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
+    const bool aligned = has_aligned_rows(a) && has_aligned_rows(b);
+    const GemmProblem problem = {out.extent(-2),
+                                 out.extent(-1),
+                                 a.extent(-1),
+                                 batched ? a.extent(0) : 1,
+                                 a.dtype(),
+                                 out.dtype(),
+                                 tf32,
+                                 a.stride(-1) == 1,
+                                 b.stride(-2) == 1,
+                                 aligned ? (straddling_of(a) + straddling_of(b)) / 2 : 0,
+                                 aligned};
+    Settings tiling = launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
+    const int splits = tiling.take("splits");
+    const bool two_launches = tiling.take("two_launches") != 0;
 
-  const TensorView bias = options.bias ? *options.bias : TensorView(out.data(), f32, {0}, out.memory());
-  const Settings both = {{"batched", batched}, {"sum", sum_type(a.dtype())}};
-  const Settings product = Settings{{"a", a.dtype()}, {"b", b.dtype()}, {"tf32", tf32}} + tiling;
-  const Settings result = {{"out", out.dtype()},
-                           {"scales", options.alpha != 1},
-                           {"accumulates", options.beta != 0},
-                           {"has_bias", options.bias.has_value()},
-                           {"bias", bias.dtype()}};
-  if (splits == 1 || !two_launches) {
-    return launcher.launch(gemm_kernel, both + product + result + Settings{{"split", splits > 1}},
-                           {a, b, splits, out, bias, alpha, beta});
-  }
-  check.disjoint("out", out, "a", a);
-  check.disjoint("out", out, "b", b);
-  const std::int64_t columns = (problem.n + part_columns - 1) / part_columns * part_columns;
-  const TensorView parts = launcher.temporary(sum_type(a.dtype()), {problem.batch, splits, problem.m, columns});
-  launcher.launch(gemm_parts_kernel, both + product, {a, b, splits, parts});
-  launcher.launch(gemm_merge_kernel, both + result, {parts, out, bias, alpha, beta});
+    const TensorView bias = options.bias ? *options.bias : TensorView(out.data(), f32, {0}, out.memory());
+    const Settings both = {{"batched", batched}, {"sum", sum_type(a.dtype())}};
+    const Settings product = Settings{{"a", a.dtype()}, {"b", b.dtype()}, {"tf32", tf32}} + tiling;
+    const Settings result = {{"out", out.dtype()},
+                             {"scales", options.alpha != 1},
+                             {"accumulates", options.beta != 0},
+                             {"has_bias", options.bias.has_value()},
+                             {"bias", bias.dtype()}};
+    if (splits == 1 || !two_launches) {
+      return launcher.launch(gemm_kernel, both + product + result + Settings{{"split", splits > 1}},
+                             {a, b, splits, out, bias, alpha, beta});
+    }
+    check.disjoint("out", out, "a", a);
+    check.disjoint("out", out, "b", b);
+    const std::int64_t columns = (problem.n + part_columns - 1) / part_columns * part_columns;
+    const TensorView parts = launcher.temporary(sum_type(a.dtype()), {problem.batch, splits, problem.m, columns});
+    launcher.launch(gemm_parts_kernel, both + product, {a, b, splits, parts});
+    launcher.launch(gemm_merge_kernel, both + result, {parts, out, bias, alpha, beta});
+  });
 }
 
 namespace {

@@ -40,7 +40,7 @@ GroupedProblem check_shapes(const Checks& check, const TensorView& a, const Tens
 
 void run(std::string_view name, const GroupedProblem& problem, std::vector<Arg> arguments,
          const std::optional<TensorView>& offs, const TensorView& out, const CallOptions& call) {
-  const TensorView &a = arguments[0].view(), &b = arguments[1].view();
+  const TensorView a = arguments[0].view(), b = arguments[1].view();
   const Settings form = {{"a", a.dtype()},
                          {"b", b.dtype()},
                          {"out", out.dtype()},
@@ -48,12 +48,13 @@ void run(std::string_view name, const GroupedProblem& problem, std::vector<Arg> 
                          {"b_rank", b.rank()},
                          {"scaled", arguments.size() > 2},
                          {"fast_accum", problem.fast_accum}};
-  Launcher launcher(name, call, out);
-  const Settings tiles =
-      launcher.choose(choose_grouped(launcher.machine(), problem), {a, b, out, int{problem.fast_accum}});
   if (offs) arguments.emplace_back(*offs);
   arguments.emplace_back(out);
-  launcher.launch(grouped_kernel, form + tiles, arguments);
+  Launcher::run(name, call, out, [&](Launcher& launcher) {
+    const Settings tiles =
+        launcher.choose(choose_grouped(launcher.machine(), problem), {a, b, out, int{problem.fast_accum}});
+    launcher.launch(grouped_kernel, form + tiles, arguments);
+  });
 }
 
 }  // namespace

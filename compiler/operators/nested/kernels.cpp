@@ -34,6 +34,9 @@ std::pair<Record<Value>, Value> find_record(int capacity, int threads) {
   return {record, own_tile};
 }
 
+// No extent passes 2^30 by much. Knowing that, the compiler keeps the indices in 32 bits.
+Value extent(Value stored) { return min(cast(i32, stored), 3 << 29); }
+
 Tensor matrix_at(Value address, DType type, Value rows, Value columns, Value pitch, bool transposed, bool aligned) {
   Value start = aligned ? multiple_of(address, vector_bytes) : address;
   Value step = aligned ? multiple_of(pitch, 8 * vector_bytes / bit_width(type)) : pitch;
@@ -63,7 +66,7 @@ Kernel nested_kernel(const Params& p) {
   return kernel("nested_bmm", [&] {
     const auto found = find_record<ProductRecord>(p.get("capacity", 64), threads);
     const ProductRecord<Value>& member = found.first;
-    Value M = cast(i32, member.m), N = cast(i32, member.n), K = cast(i32, member.k);
+    Value M = extent(member.m), N = extent(member.n), K = extent(member.k);
     Tensor A = matrix_at(member.a, type, M, K, member.a_pitch, p.get("a_transposed", false), bytes == 2);
     Tensor B = matrix_at(member.b, type, K, N, member.b_pitch, p.get("b_transposed", false), bytes == 2);
     const auto place = tile_in_bands(found.second, ceil_div(M, bm), ceil_div(N, bn), band);
@@ -105,12 +108,12 @@ Kernel repack_kernel(const Params& p) {
 
   return kernel("repack", [&] {
     const auto [job, tile] = find_record<RepackRecord>(p.get("capacity", 64), threads);
-    Value M = cast(i32, job.rows), N = cast(i32, job.columns), across = ceil_div(N, columns);
+    Value M = extent(job.rows), N = extent(job.columns), across = ceil_div(N, columns);
     Value row = max(tile / across, 0) * rows, column = max(tile % across, 0) * columns;
     Tensor from = tensor_at(job.from, type, {M, N}, {job.row_stride, job.column_stride});
     Tile held = alloc_shared(type, {rows, columns});
     for (const auto& [i, j] : element_by_element(rows, columns, threads)) held(i, j) = from(row + i, column + j);
-    copy(held, matrix_at(job.to, type, M, cast(i32, job.pitch), job.pitch, false, true).at(row, column));
+    copy(held, matrix_at(job.to, type, M, extent(job.pitch), job.pitch, false, true).at(row, column));
   });
 }
 

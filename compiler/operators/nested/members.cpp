@@ -64,7 +64,7 @@ void check_matrix(Placed& placed, const TensorView& view, const TensorView& mode
     refuse(fmt::format("reaches past any memory, with shape {} and strides {}", view.extents().str(),
                        view.strides().str()));
   }
-  if (placed.written && runtime::kiln_is_broadcast(placed.fields.data(), 2) != 0) {
+  if (placed.written && runtime::kiln_overlaps_itself(placed.fields.data(), 2) != 0) {
     refuse(fmt::format("is written, but its strides {} put several elements in one place", view.strides().str()));
   }
 }

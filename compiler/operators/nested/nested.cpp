@@ -117,48 +117,49 @@ void nested_bmm(const Matrices& a, const Matrices& b, const Matrices& out, const
   std::vector<Member> members = checked_members(a, b, out);
   const TensorView model =
       members.empty() ? TensorView(static_cast<void*>(nullptr), f16, {0, 0}, Memory::host) : members.front().out;
-  Launcher launcher("nested_bmm", options.call, model);
-  check_memory(members, launcher.device().memory());
-  std::erase_if(members, [](const Member& member) { return member.out.size() == 0; });
+  Launcher::run("nested_bmm", options.call, model, [&](Launcher& launcher) {
+    check_memory(members, launcher.device().memory());
+    std::erase_if(members, [](const Member& member) { return member.out.size() == 0; });
 
-  std::int64_t outputs = 0, depth = 0;
-  for (const Member& member : members) {
-    outputs += member.out.size();
-    depth += member.a.extent(1);
-  }
-  const DType type = model.dtype();
-  Settings tiles =
-      launcher.choose(choose_nested(launcher.machine(), type, members), {model, std::ssize(members), outputs, depth});
-  const int rows = tiles.take("repack_rows"), columns = tiles.take("repack_columns");
-  const int capacity = tiles.take("repack_capacity");
+    std::int64_t outputs = 0, depth = 0;
+    for (const Member& member : members) {
+      outputs += member.out.size();
+      depth += member.a.extent(1);
+    }
+    const DType type = model.dtype();
+    Settings tiles =
+        launcher.choose(choose_nested(launcher.machine(), type, members), {model, std::ssize(members), outputs, depth});
+    const int rows = tiles.take("repack_rows"), columns = tiles.take("repack_columns");
+    const int capacity = tiles.take("repack_capacity");
 
-  Lines left(members, &Member::a), right(members, &Member::b);
-  if (const std::int64_t elements = left.repacked_elements() + right.repacked_elements(); elements > 0) {
-    const TensorView scratch = launcher.temporary(type, {elements});
-    std::vector<RepackRecord<std::int64_t>> copies;
-    std::int64_t used = 0;
-    left.repack(scratch, used, copies);
-    right.repack(scratch, used, copies);
-    launch_records(launcher, repack_kernel,
-                   {{"type", type}, {"rows", rows}, {"columns", columns}, {"capacity", capacity}}, copies,
-                   [&](const auto& copy) { return ceil_div(copy.rows, rows) * ceil_div(copy.columns, columns); });
-  }
+    Lines left(members, &Member::a), right(members, &Member::b);
+    if (const std::int64_t elements = left.repacked_elements() + right.repacked_elements(); elements > 0) {
+      const TensorView scratch = launcher.temporary(type, {elements});
+      std::vector<RepackRecord<std::int64_t>> copies;
+      std::int64_t used = 0;
+      left.repack(scratch, used, copies);
+      right.repack(scratch, used, copies);
+      launch_records(launcher, repack_kernel,
+                     {{"type", type}, {"rows", rows}, {"columns", columns}, {"capacity", capacity}}, copies,
+                     [&](const auto& copy) { return ceil_div(copy.rows, rows) * ceil_div(copy.columns, columns); });
+    }
 
-  std::vector<ProductRecord<std::int64_t>> products;
-  products.reserve(members.size());
-  for (const Member& member : members) {
-    const std::int64_t k = member.a.extent(1);
-    products.push_back({member.out.extent(0), member.out.extent(1), k, k > 0 ? address_of(member.a) : 0,
-                        left.pitch(member), k > 0 ? address_of(member.b) : 0, right.pitch(member),
-                        address_of(member.out), member.out.extent(0) > 1 ? member.out.stride(0) : 0,
-                        member.out.extent(1) > 1 ? member.out.stride(1) : 1});
-  }
-  std::ranges::sort(products, std::greater(), &ProductRecord<std::int64_t>::k);
-  const int bm = tiles["block_m"], bn = tiles["block_n"];
-  launch_records(
-      launcher, nested_kernel,
-      tiles + Settings{{"type", type}, {"a_transposed", left.transposed()}, {"b_transposed", right.transposed()}},
-      products, [&](const auto& product) { return ceil_div(product.m, bm) * ceil_div(product.n, bn); });
+    std::vector<ProductRecord<std::int64_t>> products;
+    products.reserve(members.size());
+    for (const Member& member : members) {
+      const std::int64_t k = member.a.extent(1);
+      products.push_back({member.out.extent(0), member.out.extent(1), k, k > 0 ? address_of(member.a) : 0,
+                          left.pitch(member), k > 0 ? address_of(member.b) : 0, right.pitch(member),
+                          address_of(member.out), member.out.extent(0) > 1 ? member.out.stride(0) : 0,
+                          member.out.extent(1) > 1 ? member.out.stride(1) : 1});
+    }
+    std::ranges::sort(products, std::greater(), &ProductRecord<std::int64_t>::k);
+    const int bm = tiles["block_m"], bn = tiles["block_n"];
+    launch_records(
+        launcher, nested_kernel,
+        tiles + Settings{{"type", type}, {"a_transposed", left.transposed()}, {"b_transposed", right.transposed()}},
+        products, [&](const auto& product) { return ceil_div(product.m, bm) * ceil_div(product.n, bn); });
+  });
 }
 
 namespace {

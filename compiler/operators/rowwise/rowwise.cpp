@@ -68,8 +68,7 @@ std::pair<TensorView, TensorView> folded(const TensorView& x, const TensorView& 
 // What the two operators' calls share.
 class RowCall {
  public:
-  RowCall(std::string_view name, const TensorView& given_x, const TensorView& given_out, const CallOptions& options)
-      : launcher(name, options, given_out) {
+  RowCall(std::string_view name, const TensorView& given_x, const TensorView& given_out, Launcher& launcher) {
     const Checks check(name);
     if (given_x.rank() == 0) check.refuse("x", fmt::format("must have an axis, but is {}", given_x.str()));
     check.type("x", given_x, {f16, bf16, f32});
@@ -86,7 +85,6 @@ class RowCall {
     settings = Settings{{"in", x.dtype()}, {"out", out.dtype()}, {"rank", x.rank()}, {"in_place", in_place}} + tiles;
   }
 
-  Launcher launcher;
   TensorView x, out;
   bool in_place = false;
   Settings settings;
@@ -109,21 +107,25 @@ std::vector<Description> configurations(const Machine& machine, bool weighted) {
 }  // namespace
 
 void softmax(const TensorView& x, const TensorView& out, const RowwiseOptions& options) {
-  RowCall call("softmax", x, out, options.call);
-  if (call.in_place) return call.launcher.launch(softmax_kernel, call.settings, {call.out});
-  call.launcher.launch(softmax_kernel, call.settings, {call.x, call.out});
+  Launcher::run("softmax", options.call, out, [&](Launcher& launcher) {
+    const RowCall call("softmax", x, out, launcher);
+    if (call.in_place) return launcher.launch(softmax_kernel, call.settings, {call.out});
+    launcher.launch(softmax_kernel, call.settings, {call.x, call.out});
+  });
 }
 
 void rms_norm(const TensorView& x, const TensorView& weight, const TensorView& out, double eps,
               const RowwiseOptions& options) {
   constexpr Checks check("rms_norm");
-  RowCall call("rms_norm", x, out, options.call);
-  check.type("weight", weight, {f16, bf16, f32});
-  check.shape("weight", weight, {x.extent(-1)}, "(N)");
-  if (!(eps >= 0)) check.refuse("eps", fmt::format("must be zero or more, but is {}", eps));
-  call.settings.add({"weight", weight.dtype()});
-  if (call.in_place) return call.launcher.launch(rms_norm_kernel, call.settings, {call.out, weight, eps});
-  call.launcher.launch(rms_norm_kernel, call.settings, {call.x, weight, call.out, eps});
+  Launcher::run("rms_norm", options.call, out, [&](Launcher& launcher) {
+    RowCall call("rms_norm", x, out, launcher);
+    check.type("weight", weight, {f16, bf16, f32});
+    check.shape("weight", weight, {x.extent(-1)}, "(N)");
+    if (!(eps >= 0)) check.refuse("eps", fmt::format("must be zero or more, but is {}", eps));
+    call.settings.add({"weight", weight.dtype()});
+    if (call.in_place) return launcher.launch(rms_norm_kernel, call.settings, {call.out, weight, eps});
+    launcher.launch(rms_norm_kernel, call.settings, {call.x, weight, call.out, eps});
+  });
 }
 
 namespace {

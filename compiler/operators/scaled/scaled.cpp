@@ -42,30 +42,31 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
                  const std::optional<TensorView>& sb, const TensorView& out, ScaleMode mode,
                  const ScaledGemmOptions& options) {
   const ScaledProblem problem = check_scaled(a, b, sa, sb, out, mode, options);
-  Launcher launcher("scaled_gemm", options.call, out);
-  Settings settings = launcher.choose(choose_scaled(launcher.machine(), problem),
-                                      {a, b, out, span_of(mode), int{problem.fast_accum}, int{problem.swizzled}});
-  const int splits = settings.take("splits");
-  settings.add({"split", splits > 1});
-  settings.add({"out", out.dtype()});
+  Launcher::run("scaled_gemm", options.call, out, [&](Launcher& launcher) {
+    Settings settings = launcher.choose(choose_scaled(launcher.machine(), problem),
+                                        {a, b, out, span_of(mode), int{problem.fast_accum}, int{problem.swizzled}});
+    const int splits = settings.take("splits");
+    settings.add({"split", splits > 1});
+    settings.add({"out", out.dtype()});
 
-  if (problem.is_micro()) {
-    const Settings tile = {{"lines", settings.take("expand_lines")}, {"depth", settings.take("expand_depth")}};
-    if (settings.take("expand") != 0) {
-      settings.take("run");
-      const TensorView wide_a = expanded(launcher, problem, tile, /*is_b=*/false, a, sa);
-      const TensorView wide_b = expanded(launcher, problem, tile, /*is_b=*/true, b, sb);
-      const Settings form = {{"batched", problem.batched}, {"a", wide_a.dtype()}, {"b", wide_b.dtype()}};
-      return launcher.launch(scaled_sums_kernel, form + settings, {wide_a, wide_b, out, splits});
+    if (problem.is_micro()) {
+      const Settings tile = {{"lines", settings.take("expand_lines")}, {"depth", settings.take("expand_depth")}};
+      if (settings.take("expand") != 0) {
+        settings.take("run");
+        const TensorView wide_a = expanded(launcher, problem, tile, /*is_b=*/false, a, sa);
+        const TensorView wide_b = expanded(launcher, problem, tile, /*is_b=*/true, b, sb);
+        const Settings form = {{"batched", problem.batched}, {"a", wide_a.dtype()}, {"b", wide_b.dtype()}};
+        return launcher.launch(scaled_sums_kernel, form + settings, {wide_a, wide_b, out, splits});
+      }
     }
-  }
-  settings.add(problem.is_micro() ? Setting("wide", problem.wide()) : Setting("fast_accum", problem.fast_accum));
-  const Settings types = {
-      {"a", problem.a}, {"b", problem.b}, {"a_scale", problem.a_scale}, {"b_scale", problem.b_scale}};
-  std::vector<Arg> arguments = {a, b, sa ? *sa : *sb, out, splits};
-  if (sa && sb) arguments.insert(arguments.begin() + 3, *sb);
-  launcher.launch(problem.is_micro() ? scaled_operands_kernel : scaled_sums_kernel,
-                  format_of(problem) + types + settings, arguments);
+    settings.add(problem.is_micro() ? Setting("wide", problem.wide()) : Setting("fast_accum", problem.fast_accum));
+    const Settings types = {
+        {"a", problem.a}, {"b", problem.b}, {"a_scale", problem.a_scale}, {"b_scale", problem.b_scale}};
+    std::vector<Arg> arguments = {a, b, sa ? *sa : *sb, out, splits};
+    if (sa && sb) arguments.insert(arguments.begin() + 3, *sb);
+    launcher.launch(problem.is_micro() ? scaled_operands_kernel : scaled_sums_kernel,
+                    format_of(problem) + types + settings, arguments);
+  });
 }
 
 namespace {

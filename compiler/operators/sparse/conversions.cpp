@@ -35,20 +35,22 @@ void compress(const TensorView& a, const TensorView& values, const TensorView& m
   constexpr Checks check("compress");
   check_compressed(check, "a", a, values, meta);
   const bool reports = options.check || options.status;
-  Launcher launcher("compress", options.call, values);
-  const Settings settings = Settings{{"in", a.dtype()}, {"meta", meta.dtype()}, {"status", reports}} +
-                            launcher.choose(tiles_for(a.dtype(), a.extent(1)), {a, values, meta});
-  if (!reports) return launcher.launch(compress_kernel, settings, {a, values, meta});
+  Launcher::run("compress", options.call, values, [&](Launcher& launcher) {
+    const Settings settings = Settings{{"in", a.dtype()}, {"meta", meta.dtype()}, {"status", reports}} +
+                              launcher.choose(tiles_for(a.dtype(), a.extent(1)), {a, values, meta});
+    if (!reports) return launcher.launch(compress_kernel, settings, {a, values, meta});
 
-  const TensorView status = options.status ? status_word(check, *options.status) : launcher.temporary(u64, {1});
-  // Whatever the second launch would refuse is refused before the first writes.
-  if (options.status) memoized(launcher.device(), compress_kernel, settings).workspace_bytes({a, values, meta, status});
-  launcher.launch(reset_status_kernel, {}, {status});
-  launcher.launch(compress_kernel, settings, {a, values, meta, status});
-  if (!options.check || !launcher.runs()) return;
-  std::int64_t place = 0;
-  std::memcpy(&place, launcher.device().read(status, options.call.stream).data(), sizeof place);
-  if (place >= 0) refuse_crowded(check, a.dtype(), place / a.extent(1), place % a.extent(1));
+    const TensorView status = options.status ? status_word(check, *options.status) : launcher.temporary(u64, {1});
+    // Whatever the second launch would refuse is refused before the first writes.
+    if (options.status)
+      memoized(launcher.device(), compress_kernel, settings).workspace_bytes({a, values, meta, status});
+    launcher.launch(reset_status_kernel, {}, {status});
+    launcher.launch(compress_kernel, settings, {a, values, meta, status});
+    if (!options.check || !launcher.runs()) return;
+    std::int64_t place = 0;
+    std::memcpy(&place, launcher.device().read(status, options.call.stream).data(), sizeof place);
+    if (place >= 0) refuse_crowded(check, a.dtype(), place / a.extent(1), place % a.extent(1));
+  });
 }
 
 Compressed compress(const TensorView& a, std::optional<DType> meta_type, const CompressOptions& options) {
@@ -67,10 +69,11 @@ Compressed compress(const TensorView& a, std::optional<DType> meta_type, const C
 
 void decompress(const TensorView& values, const TensorView& meta, const TensorView& out, const SparseOptions& options) {
   check_compressed(Checks("decompress"), "out", out, values, meta);
-  Launcher launcher("decompress", options.call, out);
-  const Settings tiles = launcher.choose(tiles_for(out.dtype(), out.extent(1)), {values, meta, out});
-  launcher.launch(decompress_kernel, Settings{{"in", out.dtype()}, {"meta", meta.dtype()}} + tiles,
-                  {values, meta, out});
+  Launcher::run("decompress", options.call, out, [&](Launcher& launcher) {
+    const Settings tiles = launcher.choose(tiles_for(out.dtype(), out.extent(1)), {values, meta, out});
+    launcher.launch(decompress_kernel, Settings{{"in", out.dtype()}, {"meta", meta.dtype()}} + tiles,
+                    {values, meta, out});
+  });
 }
 
 void prune(const TensorView& a, const TensorView& out, const SparseOptions& options) {
@@ -79,11 +82,12 @@ void prune(const TensorView& a, const TensorView& out, const SparseOptions& opti
   check.same_type("out", out, "a", a);
   check.shape("out", out, a.extents(), "(M, K)");
   const bool in_place = is_in_place(a, out);
-  Launcher launcher("prune", options.call, out);
-  const Settings settings = Settings{{"in", a.dtype()}, {"in_place", in_place}} +
-                            launcher.choose(tiles_for(a.dtype(), a.extent(1)), {a, out});
-  if (in_place) return launcher.launch(prune_kernel, settings, {out});
-  launcher.launch(prune_kernel, settings, {a, out});
+  Launcher::run("prune", options.call, out, [&](Launcher& launcher) {
+    const Settings settings = Settings{{"in", a.dtype()}, {"in_place", in_place}} +
+                              launcher.choose(tiles_for(a.dtype(), a.extent(1)), {a, out});
+    if (in_place) return launcher.launch(prune_kernel, settings, {out});
+    launcher.launch(prune_kernel, settings, {a, out});
+  });
 }
 
 namespace {

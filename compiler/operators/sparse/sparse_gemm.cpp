@@ -84,11 +84,12 @@ void sparse_gemm(const TensorView& values, const TensorView& meta, const TensorV
   check.shape("b", b, {k, n}, "(K, N)");
   check.shape("out", out, {m, n}, "(M, N)");
 
-  Launcher launcher("sparse_gemm", options.call, out);
-  const Settings tiles =
-      launcher.choose(tiles_for(launcher.machine(), type, out.dtype(), m, n, k), {values, meta, b, out});
-  const Settings types{{"in", type}, {"in_b", b.dtype()}, {"meta", meta.dtype()}, {"out", out.dtype()}};
-  launcher.launch(sparse_gemm_kernel, types + tiles, {values, meta, b, out});
+  Launcher::run("sparse_gemm", options.call, out, [&](Launcher& launcher) {
+    const Settings tiles =
+        launcher.choose(tiles_for(launcher.machine(), type, out.dtype(), m, n, k), {values, meta, b, out});
+    const Settings types{{"in", type}, {"in_b", b.dtype()}, {"meta", meta.dtype()}, {"out", out.dtype()}};
+    launcher.launch(sparse_gemm_kernel, types + tiles, {values, meta, b, out});
+  });
 }
 
 namespace {

@@ -21,6 +21,17 @@ template <class T, class Update> KILN_INLINE T fetch_update(T* cell, Update upda
   }
 }
 
+// @provides hides_subnormals
+// The instructions that add to an f32 flush subnormal numbers. That cannot show beside a term this large.
+KILN_INLINE bool hides_subnormals(f32 x) { return fabsf(x) >= 0x1p-100f; }
+
+// @provides fetch_add if f32
+KILN_INLINE f32 fetch_add(f32* cell, f32 x) {
+  if (hides_subnormals(x)) return atomicAdd(cell, x);
+  if (x == 0) return fetch_swap(cell, -0.0f, x);
+  return fetch_update(cell, [x](f32 old) { return old + x; });
+}
+
 // @provides fetch_add
 template <class T> KILN_INLINE T fetch_add(T* cell, T x) {
   if constexpr (sizeof(T) == 2) return fetch_update(cell, [x](T old) { return old + x; });
@@ -85,5 +96,15 @@ template <class T, int N> KILN_INLINE void add_vector(T* cells, const Vec<T, N>&
 
 // @provides add_global
 template <class T, int N> KILN_INLINE void add_global(T* base, i64 offset, const Vec<T, N>& x) {
-  add_vector((T*)global_bytes<MemoryUse::update, N>(base, offset), x);
+  T* const cells = (T*)global_bytes<MemoryUse::update, N>(base, offset);
+  if constexpr (is_same<T, f32>) {
+    bool at_once = true;
+#pragma unroll
+    for (int i = 0; i < N; ++i) at_once &= hides_subnormals(x[i]);
+    if (at_once) return add_vector(cells, x);
+#pragma unroll
+    for (int i = 0; i < N; ++i) fetch_add(cells + i, x[i]);
+  } else {
+    add_vector(cells, x);
+  }
 }

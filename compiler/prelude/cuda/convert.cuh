@@ -66,9 +66,9 @@ KILN_INLINE e2m1 encoded(f32 x, e2m1) { return {f32_to_small<2, 1, 7, 7>(x)}; }
 KILN_INLINE f32 decoded(e8m0 x) { return bitcast<f32>(u32(x.bits) << 23 | (u8(x.bits + 1) < 2 ? 0x400000 : 0)); }
 
 // @provides encoded if e8m0
-// The nearest power of two; halfway goes up.
+// The power of two nearest to the magnitude; halfway goes up.
 KILN_INLINE e8m0 encoded(f32 x, e8m0) {
-  const i32 bits = bitcast<i32>(x);
+  const i32 bits = bitcast<i32>(x) & 0x7fffffff;
   return {u8(x != x ? 255 : bits < 0x600000 ? 0 : bits >= 0x7f000000 ? 254 : (bits + 0x400000) >> 23)};
 }
 

@@ -39,6 +39,20 @@ template <class A, class B> KILN_INLINE auto ceil_div(A a, B b) {
   return decltype(rest)(quotient(a, b) + (b > 0 ? rest > 0 : rest < 0));
 }
 
+// @provides advance
+// The index of a loop's next trip, or its end where that would be passed, perhaps by overflowing.
+template <class T> KILN_INLINE T advance(T index, T step, T end) {
+  typedef typename Choose<sizeof(T) == 8, u64, u32>::type Distance;
+  return Distance(end) - Distance(index) > Distance(step) ? index + step : end;
+}
+
+// @provides multiply
+// Unlike `*`, it is never fused with a sum, whatever the compiler's options.
+KILN_INLINE f32 multiply(f32 a, f32 b) { return __fmul_rn(a, b); }
+
+// @provides multiply if f64
+KILN_INLINE f64 multiply(f64 a, f64 b) { return __dmul_rn(a, b); }
+
 // @provides divide if fast
 KILN_INLINE f32 divide(f32 a, f32 b) { return fast_divide(a, b); }
 

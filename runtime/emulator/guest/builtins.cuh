@@ -66,6 +66,13 @@ T atomicAdd(T* cell, T x) {
   *cell = old + x;
   return old;
 }
+// The instruction takes subnormal numbers for zeros.
+inline float atomicAdd(float* cell, float x) {
+  const auto flushed = [](float y) { return __builtin_fabsf(y) < 0x1p-126f ? __builtin_copysignf(0, y) : y; };
+  const float old = *cell;
+  *cell = flushed(flushed(old) + flushed(x));
+  return old;
+}
 template <class T>
 T atomicMax(T* cell, T x) {
   const T old = *cell;
@@ -219,6 +226,7 @@ inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __frcp_rn(float x) { return 1 / x; }
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }

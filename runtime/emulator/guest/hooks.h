@@ -73,7 +73,7 @@ struct Hooks {
   unsigned long long (*shuffle)(unsigned long long value, int lane);
   void (*print)(const char* format, ...);
   void (*fail)(const char* text);
-  void (*check_index)(long long index, int extent);
+  void (*fail_range)(const char* text, long long value, long long low, long long high);
   void (*check_register)(const void* word, int index, int words);
 
   // `use` is the prelude's MemoryUse.

@@ -52,7 +52,10 @@ void print(const char* format, Values... values) {
   kiln_hooks->print(format, values...);
 }
 inline void fail(const char* text) { kiln_hooks->fail(text); }
-inline void check_index(i64 index, int extent) { kiln_hooks->check_index(index, extent); }
+inline void check_range(const char* text, i64 x, i64 low, i64 high, char* = nullptr) {
+  if (x < low || x > high) kiln_hooks->fail_range(text, x, low, high);
+}
+#define check_range_quietly check_range
 
 // Memory.
 inline u32 shared_address(i32 offset) { return kiln_guest::shared_base + offset; }

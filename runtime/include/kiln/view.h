@@ -116,7 +116,8 @@ class TensorView {
 };
 
 /// One argument of a launch: a view, or a number for a `scalar`. A `table` takes a row-major view of host memory.
-/// An integer must fit its parameter's type; a float is rounded to it, and is refused for an integer parameter.
+/// An integer must fit its parameter's type; a float is rounded to it, and is refused if that would make it zero or
+/// pass the type's range, or for an integer parameter.
 class Arg {
  public:
   enum class Kind : std::uint8_t { tensor, signed_integer, unsigned_integer, real };

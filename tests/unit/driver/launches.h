@@ -128,8 +128,9 @@ inline runtime::Program probe(const std::string& arch, bool workspaces) {
     program.signature.arguments.push_back({"zeroed", Role::zeroed_workspace, i32, {Expr::constant(2)}});
     program.parameters.insert(program.parameters.end(), {{Kind::pointer, 4}, {Kind::pointer, 5}});
   }
-  program.variant.resize(program.signature.arguments.size(), {0, 16});
-  program.variant[0] = {1, 16, true, true};
+  program.variant.tensors.resize(program.signature.arguments.size(), {0, 16});
+  program.variant.tensors[0] = {1, 16, true, true};
+  program.variant.wide = true;
   program.tensor_maps = {{0, 2, {n, m}, {Expr::binary(Expr::Op::mul, stride, Expr::constant(2))}, {32, 8}, 64}};
   program.blocks = m;
   program.threads = 96;

@@ -62,7 +62,7 @@ TEST_F(Findings, OutOfBounds) {
   expect("load_global<4>(in, 4 * t - 4);", 1, "out of bounds: a read of 16 bytes lies outside 'in'", "-4 elements");
   expect("store_shared(32 * t + 32, t);", 1, "out of bounds: a write of 4 bytes at byte 2048 of 2048", "thread 63");
   expect("Vec<f32, 4> x = {};\nx.set(t, 1);", 2, "out of bounds: register");
-  expect("check_index(t, 63);", 1, "a tile is indexed out of range: 63 is not from 0 to 62");
+  expect(R"(check_range("k.cpp:7: too far", t, 0, 62);)", 1, "too far: 63 is not from 0 to 62");
   expect("load_global(pointer_at<i32>(0), t);", 1, "out of bounds: a read of 4 bytes lies outside the device's memory");
   expect("store_global(in, t, 1);", 1, "a write changes the input 'in'");
 }

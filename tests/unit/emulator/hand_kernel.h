@@ -111,8 +111,8 @@ struct HandKernel {
           table ? fmt::format("const __grid_constant__ Table<{}, {}> {}", type, buffer->size(), buffer->name)
                 : fmt::format("{}* __restrict__ {}", type, buffer->name));
       made.parameters.push_back(
-          {table ? Parameter::Kind::table : Parameter::Kind::pointer, static_cast<int>(made.variant.size())});
-      made.variant.emplace_back();
+          {table ? Parameter::Kind::table : Parameter::Kind::pointer, static_cast<int>(made.variant.tensors.size())});
+      made.variant.tensors.emplace_back();
       Argument& argument = made.signature.arguments.emplace_back(Argument{buffer->name, buffer->kind, buffer->type});
       for (const std::int64_t extent : buffer->extents) argument.extents.push_back(Expr::constant(extent));
     }
@@ -206,7 +206,7 @@ inline void run_on_gpu(const runtime::Program& program, const Buffers& buffers) 
   }
   const Binder binder(program.signature);
   const Plan plan(binder, program);
-  const Binary binary = run_nvrtc(program.source, program.entry, {program.arch, program.precise});
+  const Binary binary = run_nvrtc(program.source, program.entry, {program.arch});
   Frame frame;
   binder.bind(arguments, {Memory::gpu, scope.context().gpu().index, scope.context().gpu().sm_count}, frame);
   plan.evaluate(frame);
@@ -234,7 +234,7 @@ class OnEachDevice : public testing::TestWithParam<bool> {
   static void run(const HandKernel& kernel, const Buffers& buffers, bool assemble = true) {
     const runtime::Program program = kernel.program(buffers);
     if (GetParam()) return run_on_gpu(program, buffers);
-    if (assemble) runtime::run_nvrtc(program.source, program.entry, {program.arch, program.precise});
+    if (assemble) runtime::run_nvrtc(program.source, program.entry, {program.arch});
     Emulation(kernel, buffers).run();
   }
 };

@@ -213,7 +213,7 @@ TEST_P(Instructions, TablesAndLoadedPointers) {
   Buffer table = counting("table", i32, {5}), out("out", i32, {32});
   table.kind = runtime::Argument::Kind::table;
   run({.body = R"(
-    check_index(t % 5, 5);
+    check_range("t", t % 5, 0, 4);
     store_global(pointer_at<i32>(address_of(out) + 8), t, load_global(table.data, t % 5), t < 30);)"},
       {&table, &out});
   for (int i = 0; i < 32; ++i) EXPECT_EQ(out.get(i), i < 2 ? 0 : (i - 2) % 5 + 1);

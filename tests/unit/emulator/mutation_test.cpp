@@ -142,7 +142,7 @@ class Deletions : public testing::TestWithParam<std::string> {
     const int size = 248, depth = 160 + alignment / 2;
     Buffer a("A", f16, {size, depth}), b("B", f16, {size, depth}), c("C", f32, {size, size});
     const runtime::TensorFacts operand{1, alignment, alignment == 16};
-    expect_each_reported(matmul(params), {&a, &b, &c}, {operand, operand});
+    expect_each_reported(matmul(params), {&a, &b, &c}, {{operand, operand}});
   }
 
   static void check_attention(const Params& params) {

@@ -39,7 +39,7 @@ constexpr const char* for_any_target = R"(
   store_shared(ceil_div(t, block_index()), load_matrices<f16, 4, true>(warp_index() + cluster_rank()));
   store_global(pointer_at<f32>(address_of(p)), 0, load_global(Table<f32, 2>{}.data, 0));
   store_global(p, 4 * t, stream_global<4>(p, 4 * t, t < 5));
-  check_index(t, 5), sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
+  check_range("t", t, 0, 4), check_range_quietly("t", t, 0, 4, nullptr), sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
   wait_for_earlier_grids(), let_later_grids_start(), fence_barrier_init();
   if (elect_one()) print("%lld", i64(t));
   if (t > 200) fail("no");
@@ -74,7 +74,7 @@ TEST(Prelude, EveryPieceAssembles) {
   std::string all;
   for (const std::string arch : {"sm_75", "sm_80", "sm_89", "sm_90a", "sm_120"}) {
     const runtime::Program program = everything(arch, arch == "sm_80");
-    const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {arch, program.precise});
+    const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {arch});
     EXPECT_THAT(binary.log, Not(HasSubstr("warning"))) << arch;
     all += program.source;
   }

@@ -196,9 +196,9 @@ TEST(Variants, AFixedFunctionGivesItsReason) {
 
 TEST(Variants, NobodyAlignsAWorkspace) {
   const runtime::Variant variant = runtime::variant_of(compiler::signature_of(total()), {});
-  EXPECT_EQ(variant[0], (TensorFacts{0, 16, true}));
-  EXPECT_EQ(variant[2], (TensorFacts{0, 16, false})) << "one element is never a whole row";
-  EXPECT_EQ(variant[3], (TensorFacts{0, 16, false}));
+  EXPECT_EQ(variant.tensors[0], (TensorFacts{0, 16, true}));
+  EXPECT_EQ(variant.tensors[2], (TensorFacts{0, 16, false})) << "one element is never a whole row";
+  EXPECT_EQ(variant.tensors[3], (TensorFacts{0, 16, false}));
 }
 
 }  // namespace

@@ -135,12 +135,13 @@ class HostCompiler : public ::testing::Test {
  protected:
   HostCompiler() {
     fs::create_directory(folder_);
-    std::ofstream(folder_ / "counting c++") << "#!/bin/sh\nprintf x >> \"$0.runs\"\nexec c++ \"$@\"\n";
+    std::ofstream(folder_ / "counting c++")
+        << "#!/bin/sh\ncase \"$*\" in *-shared*) printf x >> \"$0.runs\"; esac\nexec c++ \"$@\"\n";
     fs::permissions(folder_ / "counting c++", fs::perms::owner_all);
   }
   std::size_t runs() const { return runtime::read_file(folder_ / "counting c++.runs").value_or("").size(); }
   static int answer(const runtime::HostBuild& build) {
-    return *static_cast<int*>(runtime::build_shared_object(build)->symbol("answer"));
+    return *static_cast<int*>(runtime::build_shared_object(build)->symbol("kiln_answer"));
   }
 
   ScopedCache cache_;
@@ -150,7 +151,7 @@ class HostCompiler : public ::testing::Test {
 };
 
 TEST_F(HostCompiler, RemembersAFileAndItsHeaders) {
-  std::ofstream(folder_ / "main.cpp") << "#include \"the value.h\"\nint answer = VALUE + EXTRA;\n";
+  std::ofstream(folder_ / "main.cpp") << "#include \"the value.h\"\nint kiln_answer = VALUE + EXTRA;\n";
   std::ofstream(folder_ / "the value.h") << "#define VALUE 1\n";
   runtime::HostBuild build = {.file = folder_ / "main.cpp", .flags = {"-DEXTRA=10"}, .link_kiln = false};
   EXPECT_EQ(answer(build), 11);
@@ -163,19 +164,18 @@ TEST_F(HostCompiler, RemembersAFileAndItsHeaders) {
 }
 
 TEST_F(HostCompiler, EachLoadHasItsOwnVariables) {
-  const runtime::HostBuild build = {
-      .text = "#include \"v.h\"\nint answer = v;", .headers = {{"v.h", "enum { v = 5 };"}}, .link_kiln = false};
+  const runtime::HostBuild build = {.text = "int kiln_answer = 5;", .link_kiln = false};
   const auto held = runtime::build_shared_object(build);
-  *static_cast<int*>(held->symbol("answer")) = 6;
+  *static_cast<int*>(held->symbol("kiln_answer")) = 6;
   EXPECT_EQ(answer(build), 5);
   EXPECT_EQ(runs(), 1);
 }
 
 TEST_F(HostCompiler, SaysWhatFailed) {
-  std::ofstream(folder_ / "bad.cpp") << "\nint answer = nonsense;\n";
+  std::ofstream(folder_ / "bad.cpp") << "\nint kiln_answer = nonsense;\n";
   EXPECT_THAT(error_of([&] { answer({.file = folder_ / "bad.cpp"}); }),
               AllOf(HasSubstr("bad.cpp:2:"), HasSubstr("could not build")));
-  EXPECT_THAT(error_of([&] { answer({.file = folder_ / "none.cpp"}); }), HasSubstr("cannot read the file"));
+  EXPECT_THAT(error_of([&] { answer({.file = folder_ / "none.cpp"}); }), HasSubstr("none.cpp"));
   const ScopedVariable missing("CXX", "no-such-compiler");
   EXPECT_THAT(error_of([&] { answer({.text = "int answer;"}); }), HasSubstr("CXX is 'no-such-compiler'"));
 }

@@ -4,7 +4,7 @@ import ctypes
 import numbers
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
@@ -26,7 +26,7 @@ class _Argument(ctypes.Structure):
 
 
 _Texts, _Arguments, _Out = POINTER(c_char_p), POINTER(_Argument), POINTER(c_void_p)
-_load = native("kiln_kernel_load", c_char_p, c_char_p, c_size_t, _Texts, _Texts, _Out)
+_load = native("kiln_kernel_load_with_includes", c_char_p, c_char_p, c_size_t, _Texts, _Texts, c_size_t, _Texts, _Out)
 _emit = native("kiln_kernel_emit", c_void_p, c_char_p, c_char_p, c_uint, _Out, POINTER(c_size_t))
 _create = native("kiln_function_create", c_void_p, c_char_p, c_char_p, c_int, c_uint, _Out)
 _workspace_bytes = native("kiln_function_workspace_bytes", c_void_p, _Arguments, c_size_t, POINTER(c_size_t))
@@ -140,16 +140,19 @@ def compile(  # noqa: A001
     device: str | None = None,
     precise: bool = False,
     line_info: bool = False,
+    include_dirs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     **more: Any,
 ) -> Function:
     """Traces the kernel `name` of a .cpp or .mlir file, or its only one, with the keywords as its parameters.
 
     `params` holds any whose names Python or this function has taken, such as "in". `arch` chooses an older target.
-    `device` is "gpu", "emulator" or "reference"; by default the tensors of each call decide.
+    `device` is "gpu", "emulator" or "reference"; by default the tensors of each call decide. `include_dirs`
+    are searched for headers.
     """
     given = {**(params or {}), **more}
     texts = c_char_p * len(given)
     names, values = texts(*map(c_text, given)), texts(*(c_text(parameter_text(value)) for value in given.values()))
-    kernel = c_void_p()
-    _load(c_text(file), c_text(name), len(given), names, values, byref(kernel))
+    folders = list(map(c_text, [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs))
+    kernel, includes = c_void_p(), (c_char_p * len(folders))(*folders)
+    _load(c_text(file), c_text(name), len(given), names, values, len(folders), includes, byref(kernel))
     return Function(kernel, arch, device, bool(precise) | bool(line_info) << 1)

@@ -91,7 +91,3 @@ KILN_INLINE void add_vector(bf16* cells, const Vec<bf16, 8>& x) {
   asm volatile("red.global.add.noftz.v4.bf16x2 [%0], {%1, %2, %3, %4};"
                :: "l"(cells), "r"(x.words[0]), "r"(x.words[1]), "r"(x.words[2]), "r"(x.words[3]) : "memory");
 }
-
-// @provides check_index
-// The emulator reports an index that is out of range.
-KILN_INLINE void check_index(i64, int) {}

@@ -81,7 +81,28 @@ KILN_INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"
 template <class... Values> KILN_INLINE void print(const char* format, Values... values) { printf(format, values...); }
 
 // @provides fail
-KILN_INLINE void fail(const char* text) {
+// Out of line, since a trap in a role takes away the registers that `grow_registers` gave it.
+static __device__ __noinline__ void fail(const char* text) {
   printf("%s\n", text);
   __trap();
+}
+
+// @provides check_range
+template <class T> KILN_INLINE void check_range(const char* text, T x, T low, T high) {
+  if (x < low || x > high) fail(text);
+}
+
+// @provides fail_quietly
+// Without printf, which would slow every wgmma. `last_words` is null, or 4,096 bytes of host memory for the text.
+static __device__ __noinline__ void fail_quietly(const char* text, char* last_words) {
+  static int speakers;
+  while (atomicExch(&speakers, 1) != 0) continue;
+  for (int i = 0; last_words != nullptr && text[i] != 0 && i < 4095; ++i) last_words[i] = text[i];
+  __threadfence_system();
+  __trap();
+}
+
+// @provides check_range_quietly
+template <class T> KILN_INLINE void check_range_quietly(const char* text, T x, T low, T high, char* last_words) {
+  if (x < low || x > high) fail_quietly(text, last_words);
 }

@@ -1,0 +1,38 @@
+#include "runtime/cuda/last_words.h"
+
+#include <cstdio>
+
+#include "runtime/launch/rules.h"
+
+namespace kiln::runtime::cuda {
+namespace {
+
+alignas(KILN_LAST_WORDS_BYTES) std::array<char, KILN_LAST_WORDS_BYTES> words;
+
+[[gnu::destructor]] void print_last_words() {
+  if (words[0] != 0) std::fprintf(stderr, "kiln: a kernel stopped at %s\n", words.data());
+}
+
+}  // namespace
+
+Address map_last_words() {
+  constexpr unsigned portable_and_mapped = 3;
+  constexpr Result already_registered = 712;
+  auto* const pin = reinterpret_cast<Result (*)(void*, std::size_t, unsigned)>(driver_function("cuMemHostRegister_v2"));
+  auto* const find =
+      reinterpret_cast<Result (*)(Address*, void*, unsigned)>(driver_function("cuMemHostGetDevicePointer_v2"));
+  const RelaxedCapture relaxed;
+  const Result pinned = pin(words.data(), words.size(), portable_and_mapped);
+  Address address = 0;
+  check(pinned != 0 && pinned != already_registered ? pinned : find(&address, words.data(), 0),
+        "map a page of host memory");
+  return address;
+}
+
+std::string take_last_words() {
+  std::string taken = words.data();
+  if (!taken.empty()) words = {};
+  return taken;
+}
+
+}  // namespace kiln::runtime::cuda
