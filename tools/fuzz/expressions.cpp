@@ -7,6 +7,7 @@ Term Generator::number(int value) { return choices_.chance(50) ? script_.run_tim
 
 // An i32 of a few digits at most, of either sign.
 Term Generator::integer() {
+  if (wide_ && choices_.chance(20)) return overflowing_integer();
   switch (choices_.below(8)) {
     case 0: return choices_.below(4);
     case 1: return script_.run_time(choices_.between(0, 6) - 1);
@@ -63,6 +64,16 @@ Term Generator::element(DType type) {
   return as(type, tensor(indices));
 }
 
+// A small integer from a function of one. Sixteen times any of these results is far from a tie, by any error bound.
+Term Generator::function_value(const Term& argument) {
+  const std::string_view name =
+      choices_.pick({"exp", "exp2", "tanh", "erf", "sin", "cos", "log", "log2", "sqrt", "rsqrt"});
+  const Term whole = as(i32, argument) % (small + 1);
+  const bool needs_positive = name.starts_with("log") || name.ends_with("sqrt");
+  const Term result = call(name, as(choices_.pick({f32, f32, f64}), needs_positive ? magnitude(whole) + 1 : whole));
+  return as(i32, call("rint", result * 16)) % (small + 1);
+}
+
 // At most 4^(2^depth) in size, which bf16 holds exactly for a depth of 2.
 Term Generator::expression(DType type, int depth) {
   const int kind = choices_.below(depth == 0 ? 3 : 8);
@@ -73,6 +84,7 @@ Term Generator::expression(DType type, int depth) {
   const Term left = expression(type, depth - 1);
   const Term right = choices_.chance(25) ? Term(choices_.between(1, 3)) : expression(type, depth - 1);
   if (kind == 3) return choose(condition(), left, right);
+  if (is_float(type) && choices_.chance(15)) return as(type, function_value(left));
   return apply(choices_.pick({"+", "*", "-", "max", "min"}), left, right);
 }
 
@@ -95,7 +107,21 @@ Term Generator::any_value(const Term& index, int depth) {
   };
   const int kind = depth == 0 ? 0 : choices_.below(5);
   if (kind == 0) return bits();
+  if (type != boolean && choices_.chance(15)) {
+    std::vector<DType> alike;
+    for (int other = 0; other < static_cast<int>(boolean); ++other) {
+      if (bit_width(static_cast<DType>(other)) == bit_width(type)) alike.push_back(static_cast<DType>(other));
+    }
+    const DType to = choices_.pick(alike);
+    return as_bits(to, bits());
+  }
   if (kind == 1 || type == boolean) return as(type, any_value(index, depth - 1));
+  if (is_float(type) && kind == 2) {
+    const Term first = bits();
+    if (!choices_.chance(25)) return call(choices_.pick({"floor", "ceil", "round", "rint", "abs", "sqrt"}), first);
+    const Term second = bits();
+    return fused(first, second, bits());
+  }
   if (is_float(type)) {
     // The operands are loads, so nothing can be fused.
     const Term left = bits(), right = bits();

@@ -38,6 +38,7 @@ class Generator {
   Term index_below(int extent, int axis);
   Term element(DType type);
   Term expression(DType type, int depth);
+  Term function_value(const Term& argument);
   Term small_value(DType destination);
   Term any_value(const Term& index, int depth);
 
@@ -48,7 +49,7 @@ class Generator {
   Global readable(DType type, const Shape& window);
   Global scratch(DType type, const Shape& window);
   Global part_of(const Global& tensor);
-  Terms start_in(const Global& tensor, const Shape& window);
+  Terms start_in(const Global& tensor, const Shape& window, bool may_be_far = true);
   Buffer new_tile(DType type, const Shape& shape, int shared_percent);
   Buffer new_written_tile(DType type, const Shape& shape, int shared_percent);
   Buffer part_of(const Buffer& tile);
@@ -56,6 +57,17 @@ class Generator {
   Buffer some_tile();
   /// Whether a copy keeps small integers small.
   static bool keeps_small(DType from, DType to) { return !is_signed_integer(from) || !is_unsigned_integer(to); }
+
+  // layouts.cpp
+  FragmentLayout fragment_layout(const Shape& shape);
+  SharedLayout shared_layout(DType type, const Shape& shape);
+
+  // extremes.cpp
+  Term far_integer();
+  Term overflowing_integer();
+  void far_loop(const std::function<void(const Term&)>& trip);
+  void softmax();
+  void any_bits_atomics();
 
   // statements.cpp
   void scope(const std::function<void()>& body);
@@ -65,6 +77,7 @@ class Generator {
   void write(const Buffer& tile, bool first);
   void write_elements(const Buffer& tile, bool first);
   void write_scratch();
+  void pass_through_workspace();
   void reduction();
   void atomics();
   void scalars();
@@ -85,7 +98,8 @@ class Generator {
   std::vector<Global> inputs_, scratches_;
   Terms place_;  // the block's x and y, and its number
   int columns_ = 1, rows_ = 1, threads_ = 128, statements_left_ = 12;
-  bool tuned_ = false;  // the product has the threads, shapes and alignment that Hopper's schedules need
+  bool wide_ = false, far_ = false;  // some indices overflow i32; some windows and loops lie at its ends
+  bool tuned_ = false;               // the product has the threads, shapes and alignment that Hopper's schedules need
 };
 
 }  // namespace kiln::fuzz

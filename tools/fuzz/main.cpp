@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cctype>
+#include <chrono>
 
 #include "runtime/support/system.h"
 #include "tools/fuzz/isolate.h"
@@ -18,7 +19,7 @@ struct Options {
   std::uint64_t first = 0, count = 100;
   std::vector<std::string> archs{"sm_75", "sm_80", "sm_90a"};
   std::string device = "emulator";
-  unsigned jobs = 1, seconds = 300;
+  unsigned jobs = 1, seconds = 300, progress = 10;
   int trials = 150, sm_count = 0;
   bool rotate = false, stored = false, show = false;
 };
@@ -87,6 +88,7 @@ std::string try_seed(std::uint64_t seed, const Options& options) {
 int campaign(const Options& options) {
   std::vector<std::pair<std::uint64_t, Child>> running;
   std::uint64_t started = 0, failed = 0, skipped = 0;
+  auto reported = std::chrono::steady_clock::now();
   while (started < options.count || !running.empty()) {
     if (started < options.count && running.size() < options.jobs) {
       const std::uint64_t seed = options.first + started++;
@@ -105,6 +107,10 @@ int campaign(const Options& options) {
                  outcome.starts_with("//") ? outcome : commented(fmt::format("seed {}: {}", done->first, outcome)));
     }
     running.erase(done);
+    if (const auto now = std::chrono::steady_clock::now(); now - reported >= std::chrono::seconds(options.progress)) {
+      fmt::print(stderr, "{} of {} seeds done, {} failed\n", started - running.size(), options.count, failed);
+      reported = now;
+    }
   }
   fmt::print("// {} passed, {} failed, {} too large for shared memory\n", options.count - failed - skipped, failed,
              skipped);
@@ -145,6 +151,7 @@ int main(int argc, char** argv) {
   app.add_option("--jobs", options.jobs, "Seeds in flight at once")->check(CLI::PositiveNumber);
   app.add_option("--shrink", options.trials, "The most runs to spend on making a failure small");
   app.add_option("--timeout", options.seconds, "Seconds after which a run counts as hung");
+  app.add_option("--progress", options.progress, "Seconds between the counts on standard error");
   app.add_flag("--stored", options.stored, "Load and compile damaged .mlir text instead");
   app.add_flag("--show", options.show, "Print the first seed's program, or with --stored its .mlir, and stop");
   try {

@@ -1,5 +1,6 @@
 // The generator's tensors, tiles and parts of them.
 #include <algorithm>
+#include <climits>
 #include <numeric>
 
 #include "tools/fuzz/generator.h"
@@ -31,7 +32,8 @@ Shape Generator::tile_shape() {
 Global Generator::declare(Argument::Kind kind, DType type, const Shape& extents, Argument::Content content) {
   const bool has_dims = choices_.chance(60);
   const auto layout = static_cast<Argument::Layout>(choices_.chance(tuned_ ? 10 : 30) ? choices_.between(1, 4) : 0);
-  return script_.tensor({{}, kind, type, extents, has_dims, content, layout});
+  const bool by_address = kind <= Argument::Kind::inout && choices_.chance(tuned_ ? 3 : 10);
+  return script_.tensor({{}, kind, type, extents, has_dims, content, layout, by_address});
 }
 
 // Room for a few windows, often with a ragged edge.
@@ -70,7 +72,8 @@ Global Generator::scratch(DType type, const Shape& window) {
   if (found == scratches_.end()) {
     Shape extents = around(choices_, window);
     extents.insert(extents.begin(), columns_ * rows_);
-    found = scratches_.insert(found, declare(Argument::Kind::inout, type, extents));
+    const auto kind = choices_.chance(25) ? Argument::Kind::zeroed_workspace : Argument::Kind::inout;
+    found = scratches_.insert(found, declare(kind, type, extents));
   }
   std::vector<Part> parts(found->rank());
   parts[0] = {place_[2]};
@@ -78,6 +81,18 @@ Global Generator::scratch(DType type, const Shape& window) {
 }
 
 Global Generator::part_of(const Global& tensor) {
+  if (far_ && choices_.chance(25)) {
+    // A view that starts far before the tensor, and perhaps one of that which comes back to it.
+    const int axis = choices_.below(tensor.rank());
+    std::vector<Part> parts(tensor.rank()), back(tensor.rank());
+    const bool returns = choices_.chance(60);
+    parts[axis].push_back(returns ? number(-2000000000) : far_integer());
+    parts[axis].push_back(script_.run_time(INT_MAX));
+    const Global far = script_.let(tensor.slice(parts));
+    back[axis].push_back(returns ? integer() % 5 + 2000000000 : far_integer());
+    back[axis].push_back(number(tensor.shape[axis]));
+    return script_.let(far.slice(back));
+  }
   if (!choices_.chance(30)) return tensor;
   std::vector<Part> parts;
   for (const int extent : tensor.shape) {
@@ -90,9 +105,13 @@ Global Generator::part_of(const Global& tensor) {
   return part_of(script_.let(tensor.slice(parts)));
 }
 
-Terms Generator::start_in(const Global& tensor, const Shape& window) {
+Terms Generator::start_in(const Global& tensor, const Shape& window, bool may_be_far) {
   Terms start;
   for (int axis = static_cast<int>(window.size()) - tensor.rank(); axis < std::ssize(window); ++axis) {
+    if (far_ && may_be_far && choices_.chance(15)) {
+      start.push_back(far_integer());
+      continue;
+    }
     const Term step = choices_.chance(60) ? integer() : Term(0);
     start.push_back(axis >= 0 && !choices_.chance(25) ? step * window[axis] : step);
   }
@@ -106,7 +125,9 @@ Buffer Generator::new_tile(DType type, const Shape& shape, int shared_percent) {
                                           : choices_.chance(shared_percent) && shared_percent > 0;
   const bool shared = wanted && visible_.shared_bytes + bytes <= most_shared_bytes;
   if (shared) visible_.shared_bytes += bytes;
-  return script_.tile(shared, type, shape);
+  if (!choices_.chance(tuned_ ? 3 : 12)) return script_.tile(shared, type, shape);
+  return shared ? script_.tile(type, shape, shared_layout(type, shape))
+                : script_.tile(type, shape, fragment_layout(shape));
 }
 
 Buffer Generator::new_written_tile(DType type, const Shape& shape, int shared_percent) {

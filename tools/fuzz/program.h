@@ -14,7 +14,7 @@ namespace kiln::fuzz {
 inline constexpr int small = 4;
 
 struct Argument {
-  enum class Kind : std::uint8_t { input, inout, scalar };
+  enum class Kind : std::uint8_t { input, inout, scalar, workspace, zeroed_workspace };
   enum class Content : std::uint8_t { small_integers, any_bits, metadata_of_fours, metadata_of_pairs };
   enum class Layout : std::uint8_t { padded, dense, offset, transposed, stepped };
 
@@ -25,6 +25,9 @@ struct Argument {
   bool has_dims = false;     // or constant extents
   Content content = Content::small_integers;
   Layout layout = Layout::padded;
+  bool by_address = false;  // for `tensor_at`: the call passes its address, and with `has_dims` its extents
+
+  bool is_workspace() const { return kind >= Kind::workspace; }
 };
 
 struct Program {
@@ -32,6 +35,7 @@ struct Program {
   /// A file for kilnc that traces to the same kernel.
   std::string source;
   std::vector<Argument> arguments;
+  bool precise = false;
 };
 
 /// A valid program in which nothing rounds in a way that a schedule could change.

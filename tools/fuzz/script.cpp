@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "tools/fuzz/placement.h"
+
 namespace kiln::fuzz {
 namespace {
 
@@ -58,6 +60,16 @@ std::string options_text(const GemmOptions& options) {
   return set.empty() ? "" : format(", {{{}}}", fmt::join(set, ", "));
 }
 
+std::string layout_text(const FragmentLayout& layout) {
+  std::vector<std::string> numbers;
+  for (const auto* digits : {&layout.reg, &layout.lane, &layout.warp}) {
+    std::vector<std::string> texts;
+    for (const auto& [extent, axis, stride] : *digits) texts.push_back(format("{{{}, {}, {}}}", extent, axis, stride));
+    numbers.push_back(format("{{{}}}", fmt::join(texts, ", ")));
+  }
+  return format("FragmentLayout{{{}}}", fmt::join(numbers, ", "));
+}
+
 }  // namespace
 
 Term apply(std::string_view symbol, const Term& a, const Term& b) {
@@ -73,6 +85,24 @@ Term apply(std::string_view symbol, const Term& a, const Term& b) {
 Term as(DType type, const Term& term) {
   if (!term.literal && term.value.dtype() == type) return term;
   return {cast(type, term.value), format("cast({}, {})", dtype_name(type), term.text)};
+}
+
+Term as_bits(DType type, const Term& term) {
+  return {bitcast(type, term.value), format("bitcast({}, {})", dtype_name(type), term.text)};
+}
+
+Term real(double number) { return {number, format("{:#}", number)}; }
+
+Term call(std::string_view function, const Term& term) {
+  const std::map<std::string_view, Value (*)(const Operand&)> functions{
+      {"exp", exp},     {"exp2", exp2}, {"log", log},     {"log2", log2}, {"sqrt", sqrt},
+      {"rsqrt", rsqrt}, {"tanh", tanh}, {"erf", erf},     {"sin", sin},   {"cos", cos},
+      {"floor", floor}, {"ceil", ceil}, {"round", round}, {"rint", rint}, {"abs", abs}};
+  return {functions.at(function)(term.value), format("{}({})", function, term.text)};
+}
+
+Term fused(const Term& a, const Term& b, const Term& c) {
+  return {fma(a.value, b.value, c.value), format("fma({})", list({a, b, c}))};
 }
 
 Term magnitude(const Term& term) {
@@ -112,21 +142,44 @@ template struct Place<Tensor>;
 
 Script::Script(std::vector<Argument>& arguments) : arguments_(arguments) {
   for (const Argument& argument : arguments) {
-    const std::string& title = argument.name;
     if (argument.kind == Argument::Kind::scalar) {
-      write(format("Value {0} = scalar(\"{0}\", i32);", title));
-      scalars_.try_emplace(argument.extents[0], scalar(title, i32), title);
-      continue;
+      scalars_.try_emplace(argument.extents[0], declared_scalar(argument.name, i32));
+    } else {
+      tensors_.push_back({declared_tensor(argument), argument.name, argument.name, argument.type, argument.extents});
     }
-    Terms extents;
-    for (const int extent : argument.extents)
-      extents.push_back(argument.has_dims ? declared_size(extent) : Term(extent));
-    const bool reads = argument.kind == Argument::Kind::input;
-    write(format("Tensor {0} = {1}(\"{0}\", {2}, {{{3}}});", title, reads ? "input" : "inout",
-                 dtype_name(argument.type), list(extents)));
-    tensors_.push_back({(reads ? input : inout)(title, argument.type, values(extents)), title, title, argument.type,
-                        argument.extents});
   }
+}
+
+Term Script::declared_scalar(const std::string& title, DType type) {
+  write(format("Value {0} = scalar(\"{0}\", {1});", title, dtype_name(type)));
+  return {scalar(title, type), title};
+}
+
+Tensor Script::declared_tensor(const Argument& argument) {
+  const std::string& title = argument.name;
+  const std::string_view type = dtype_name(argument.type);
+  const Term address = argument.by_address ? declared_scalar(title + "_at", i64) : 0;
+  Terms extents;
+  for (const int extent : argument.extents) {
+    extents.push_back(!argument.has_dims || argument.is_workspace() ? Term(extent)
+                      : argument.by_address ? declared_scalar(format("{}_{}", title, extents.size()), i32)
+                                            : declared_size(extent));
+  }
+  if (argument.by_address) {
+    const Placement placement(argument);
+    const Terms strides(placement.strides.begin(), placement.strides.end());
+    write(format("Tensor {} = tensor_at({}, {}, {{{}}}, {{{}}});", title, address.text, type, list(extents),
+                 list(strides)));
+    return tensor_at(address.value, argument.type, values(extents), values(strides));
+  }
+  const bool reads = argument.kind == Argument::Kind::input, zeroed = argument.kind == Argument::Kind::zeroed_workspace;
+  write(format("Tensor {0} = {1}(\"{0}\", {2}, {{{3}}}{4});", title,
+               argument.is_workspace() ? "workspace"
+               : reads                 ? "input"
+                                       : "inout",
+               type, list(extents), zeroed ? ", {.zeroed = true}" : ""));
+  if (argument.is_workspace()) return workspace(title, argument.type, values(extents), {zeroed});
+  return (reads ? input : inout)(title, argument.type, values(extents));
 }
 
 std::string Script::source() const {
@@ -166,7 +219,7 @@ Global Script::tensor(Argument argument) {
 Term Script::run_time(int value) {
   if (scalars_.contains(value)) return scalars_.at(value);
   arguments_.push_back(
-      {format("{}{}", value < 0 ? "minus" : "s", std::abs(value)), Argument::Kind::scalar, i32, {value}});
+      {format("{}{}", value < 0 ? "minus" : "s", std::abs(std::int64_t{value})), Argument::Kind::scalar, i32, {value}});
   throw Restart();
 }
 
@@ -218,6 +271,20 @@ Buffer Script::tile(bool shared, DType type, const Shape& shape) {
       shared ? alloc_shared(type, shape, {title}) : fragment(type, shape, {title}), title, title, type, shape, shared};
 }
 
+Buffer Script::tile(DType type, const Shape& shape, const FragmentLayout& layout) {
+  const std::string title = name("r");
+  write(format("Tile {} = fragment({}, {{{}}}, {{.layout = {}}});", title, dtype_name(type), fmt::join(shape, ", "),
+               layout_text(layout)));
+  return {fragment(type, shape, {title, layout}), title, title, type, shape};
+}
+
+Buffer Script::tile(DType type, const Shape& shape, const SharedLayout& layout) {
+  const std::string title = name("h");
+  write(format("Tile {} = alloc_shared({}, {{{}}}, {{.layout = SharedLayout{{{}, {}, {}}}}});", title, dtype_name(type),
+               fmt::join(shape, ", "), layout.unit_axis, layout.line_bytes, layout.swizzled));
+  return {alloc_shared(type, shape, {title, layout}), title, title, type, shape, true};
+}
+
 template <class Memory>
 void Script::store(const Place<Memory>& place, const Terms& indices, const Term& term) {
   write(format("{}({}) = {};", place.text, list(indices), term.text));
@@ -236,6 +303,11 @@ void Script::update(std::string_view kind, const Place<Memory>& place, const Ter
 }
 template void Script::update(std::string_view, const Buffer&, const Terms&, const Term&);
 template void Script::update(std::string_view, const Global&, const Terms&, const Term&);
+
+Term Script::swap(const Global& place, const Terms& indices, const Term& expected, const Term& desired) {
+  return let({atomic_cas(place.memory(values(indices)), expected.value, desired.value),
+              format("atomic_cas({}({}), {})", place.text, list(indices), list({expected, desired}))});
+}
 
 void Script::fill(const Buffer& tile, const Term& term) {
   write(term.literal == 0 ? format("clear({});", tile.text) : format("fill({}, {});", tile.text, term.text));
@@ -303,25 +375,28 @@ void Script::pipelined(const Term& trips, int stages, const std::function<void(c
   loop(kiln::pipelined(trips.value, stages), format("pipelined({}, {})", trips.text, stages), body);
 }
 
-void Script::parallel(const Terms& extents, const std::function<void(const Terms&)>& body) {
+void Script::parallel(const Terms& extents, const std::function<void(const Terms&)>& body,
+                      const std::optional<FragmentLayout>& layout) {
   const std::vector<std::string> titles{"i", "j", "p", "q"};
   const std::string names = format("{}", fmt::join(titles.begin(), titles.begin() + std::ssize(extents), ", "));
-  write(format("for ({} : parallel({})) {{", extents.size() == 1 ? "Value i" : "auto [" + names + "]", list(extents)));
-  auto run = [&](const auto& indices) {
-    Terms terms;
-    for (const Value& index : indices) terms.emplace_back(index, titles[terms.size()]);
-    indented([&] { body(terms); });
+  write(format("for ({} : parallel({}){}) {{", extents.size() == 1 ? "Value i" : "auto [" + names + "]", list(extents),
+               layout ? format(".with_layout({})", layout_text(*layout)) : ""));
+  auto run = [&](const auto& range) {
+    for (const auto& indices : layout ? range.with_layout(*layout) : range) {
+      Terms terms;
+      if constexpr (std::is_convertible_v<decltype(indices), Value>) {
+        terms.emplace_back(indices, titles[0]);
+      } else {
+        for (const Value& index : indices) terms.emplace_back(index, titles[terms.size()]);
+      }
+      indented([&] { body(terms); });
+    }
   };
   const std::vector<Value> n = values(extents);
-  if (n.size() == 1) {
-    for (Value index : kiln::parallel(n[0])) run(std::array{index});
-  } else if (n.size() == 2) {
-    for (const auto& indices : kiln::parallel(n[0], n[1])) run(indices);
-  } else if (n.size() == 3) {
-    for (const auto& indices : kiln::parallel(n[0], n[1], n[2])) run(indices);
-  } else {
-    for (const auto& indices : kiln::parallel(n[0], n[1], n[2], n[3])) run(indices);
-  }
+  if (n.size() == 1) run(kiln::parallel(n[0]));
+  if (n.size() == 2) run(kiln::parallel(n[0], n[1]));
+  if (n.size() == 3) run(kiln::parallel(n[0], n[1], n[2]));
+  if (n.size() == 4) run(kiln::parallel(n[0], n[1], n[2], n[3]));
   write("}");
 }
 

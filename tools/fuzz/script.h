@@ -37,6 +37,11 @@ inline Term operator/(const Term& a, const Term& b) { return apply("/", a, b); }
 inline Term operator%(const Term& a, const Term& b) { return apply("%", a, b); }
 /// Never a literal.
 Term as(DType type, const Term& term);
+Term as_bits(DType type, const Term& term);
+Term real(double number);
+/// A function of one float, such as "exp2".
+Term call(std::string_view function, const Term& term);
+Term fused(const Term& a, const Term& b, const Term& c);
 Term magnitude(const Term& term);
 Term choose(const Term& condition, const Term& then, const Term& otherwise);
 
@@ -91,12 +96,16 @@ class Script {
   Variable variable(DType type, const Term& initial);
   void assign(const Variable& variable, const Term& term);
   Buffer tile(bool shared, DType type, const Shape& shape);
+  Buffer tile(DType type, const Shape& shape, const FragmentLayout& layout);
+  Buffer tile(DType type, const Shape& shape, const SharedLayout& layout);
 
   template <class Memory>
   void store(const Place<Memory>& place, const Terms& indices, const Term& term);
   /// `kind` is "add", "max" or "min".
   template <class Memory>
   void update(std::string_view kind, const Place<Memory>& place, const Terms& indices, const Term& term);
+  /// Gives the old value.
+  Term swap(const Global& place, const Terms& indices, const Term& expected, const Term& desired);
   void fill(const Buffer& tile, const Term& term);
   void copy(const Buffer& from, const Buffer& to);
   void copy_in(const Global& from, const Terms& start, const Buffer& to);
@@ -112,7 +121,8 @@ class Script {
   void serial(const Term& begin, const Term& end, const Term& step, const std::function<void(const Term&)>& body);
   void pipelined(const Term& trips, int stages, const std::function<void(const Term&)>& body);
   /// Gives the body one index for each extent.
-  void parallel(const Terms& extents, const std::function<void(const Terms&)>& body);
+  void parallel(const Terms& extents, const std::function<void(const Terms&)>& body,
+                const std::optional<FragmentLayout>& layout = {});
   void branch(const Term& condition, const Body& then, const Body& otherwise = {});
   /// Counts `variable` down to zero.
   void count_down(const Variable& variable, const Body& body);
@@ -123,6 +133,8 @@ class Script {
   void indented(const Body& body);
   void loop(const Loop<1>& range, const std::string& text, const std::function<void(const Term&)>& body);
   Term declared_size(int value);
+  Term declared_scalar(const std::string& title, DType type);
+  Tensor declared_tensor(const Argument& argument);
 
   std::vector<Argument>& arguments_;
   std::vector<Global> tensors_;

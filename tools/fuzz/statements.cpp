@@ -26,13 +26,15 @@ Program generate(Choices& choices, int sm_count) {
         Generator(choices, script, sm_count).program();
         source = script.source();
       });
-      return {traced, source, arguments};
+      return {traced, source, arguments, choices.chance(20)};
     } catch (const Script::Restart&) {  // NOLINT(bugprone-empty-catch): there is one more argument now
     }
   }
 }
 
 void Generator::program() {
+  wide_ = choices_.chance(10);
+  far_ = choices_.chance(20);
   const bool has_product = choices_.chance(60);
   tuned_ = has_product && choices_.chance(45);
   if (tuned_) statements_left_ = choices_.pick({0, 0, 1, 3});
@@ -115,7 +117,7 @@ void Generator::statements(int percent) {
 
 void Generator::statement() {
   --statements_left_;
-  switch (choices_.below(16)) {
+  switch (choices_.below(19)) {
     case 0:
     case 1:
     case 2: {
@@ -132,6 +134,9 @@ void Generator::statement() {
     case 9: return small_product();
     case 10: return atomics();
     case 11: return scalars();
+    case 12: return pass_through_workspace();
+    case 13: return softmax();
+    case 14: return any_bits_atomics();
     default: return visible_.depth > most_depth ? show(some_tile()) : control();
   }
 }
@@ -139,15 +144,23 @@ void Generator::statement() {
 void Generator::each_element(const Shape& shape, const std::string& written,
                              const std::function<void(const Terms&)>& body) {
   Terms extents(shape.begin(), shape.end());
-  if (choices_.chance(4)) extents.back() = script_.run_time(shape.back());
-  script_.parallel(extents, [&](const Terms& axes) {
-    scope([&] {
-      visible_.axes = Terms(axes);
-      visible_.extents = shape;
-      visible_.written = written;
-      body(axes);
-    });
-  });
+  std::optional<FragmentLayout> layout;
+  if (choices_.chance(4)) {
+    extents.back() = script_.run_time(shape.back());
+  } else if (choices_.chance(tuned_ ? 2 : 6)) {
+    layout = fragment_layout(shape);
+  }
+  script_.parallel(
+      extents,
+      [&](const Terms& axes) {
+        scope([&] {
+          visible_.axes = Terms(axes);
+          visible_.extents = shape;
+          visible_.written = written;
+          body(axes);
+        });
+      },
+      layout);
 }
 
 // The first write covers the whole tile and does not read it.
@@ -207,7 +220,7 @@ void Generator::write_scratch() {
   const int kind = tile.is_large ? choices_.between(1, 2) : choices_.below(3);
   const Global whole = scratch(tile.type, tile.shape), to = kind == 2 ? whole : part_of(whole);
   if (kind == 0) return script_.copy_out(tile, to, start_in(to, tile.shape));
-  Terms start = start_in(to, tile.shape);
+  Terms start = start_in(to, tile.shape, /*may_be_far=*/kind == 1);
   if (kind == 1) return script_.store(to, start, small_value(to.type));
   for (Term& term : start) term = script_.let(term);
   each_element(tile.shape, whole.root, [&](const Terms& axes) {
@@ -217,6 +230,19 @@ void Generator::write_scratch() {
     }
     script_.store(whole, indices, small_value(whole.type));
   });
+}
+
+void Generator::pass_through_workspace() {
+  const Buffer from = part_of(some_tile());
+  Shape extents = from.shape;
+  extents.insert(extents.begin(), columns_ * rows_);
+  const Global space = declare(Argument::Kind::workspace, from.type, extents);
+  const Terms start = joined({place_[2]}, Terms(from.rank(), 0));
+  script_.copy_out(from, space, start);
+  Buffer to = new_tile(from.type, from.shape, 50);
+  to.is_large = from.is_large;
+  script_.copy_in(space, start, to);
+  visible_.tiles.push_back(to);
 }
 
 void Generator::reduction() {
@@ -306,12 +332,12 @@ void Generator::control() {
     });
   };
   auto count = [&] { return choices_.chance(25) ? magnitude(integer()) % 5 : number(choices_.pick({2, 3, 1, 0, 5})); };
+  if (far_ && choices_.chance(30)) return far_loop(trip);
   switch (choices_.below(7)) {
     case 0: return script_.serial(0, count(), 1, trip);
     case 1: {
       const Term begin = choices_.chance(50) ? integer() % 3 : Term(3), end = count();
-      const int step = choices_.pick({1, 2, -1});
-      return script_.serial(begin, end, step > 0 ? number(step) : Term(step), trip);
+      return script_.serial(begin, end, number(choices_.pick({1, 2, -1, -2})), trip);
     }
     case 2: {
       const Variable left = script_.variable(i32, count());

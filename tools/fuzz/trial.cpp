@@ -2,37 +2,17 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <kiln/arithmetic.h>
 
 #include <cmath>
 #include <cstring>
+#include <limits>
+
+#include "tools/fuzz/placement.h"
 
 namespace kiln::fuzz {
 namespace {
 
 using Bytes = std::vector<std::uint8_t>;
-using Layout = Argument::Layout;
-
-// Where a tensor lies in its allocation, in elements.
-struct Placement {
-  explicit Placement(const Argument& argument) : strides(argument.extents.size()) {
-    const int bits = bit_width(argument.type), byte = bits == 4 ? 2 : 1, rank = static_cast<int>(strides.size());
-    const bool padded = argument.layout == Layout::padded || argument.layout == Layout::transposed;
-    const int unit = padded ? 128 / bits : byte;
-    size = argument.layout == Layout::stepped && bits != 4 ? 2 : 1;
-    for (int order = 0; order < rank; ++order) {
-      const bool swapped = argument.layout == Layout::transposed && rank > 1 && order < 2;
-      const int axis = rank - 1 - (swapped ? 1 - order : order);
-      strides[axis] = size;
-      size = ceil_div(size * std::max(argument.extents[axis], 1), unit) * unit;
-    }
-    offset = argument.layout == Layout::offset ? 3 * byte : 0;
-    size += offset + 32;
-  }
-
-  std::vector<std::int64_t> strides;
-  std::int64_t offset = 0, size = 0;
-};
 
 std::uint64_t code_at(const Bytes& bytes, DType type, std::int64_t index) {
   if (bit_width(type) == 4) return bytes[index / 2] >> (index % 2 * 4) & 0xF;
@@ -48,7 +28,14 @@ std::uint64_t random_code(const Argument& argument, std::mt19937_64& random) {
     return encode_value(type, is_unsigned_integer(type) ? std::abs(number) : type == boolean ? number > 0 : number);
   }
   if (argument.content == Argument::Content::any_bits) {
-    // Half are eighths of moderate size, which land on ties.
+    // The ends of the range, and for floats the infinities, NaNs and subnormal numbers, lie near these bits.
+    if (type != boolean && random() % 4 == 0) {
+      const std::uint64_t sign = std::uint64_t{1} << (bit_width(type) - 1);
+      const std::uint64_t near = random() % 2 == 0 ? 0 : encode_value(type, std::numeric_limits<double>::infinity());
+      const std::uint64_t step = random() % 5 - 2;
+      return (near + step) ^ (random() % 2 * sign);
+    }
+    // Half of the rest are eighths of moderate size, which land on ties.
     if (type == boolean || random() % 2 == 0)
       return encode_value(type, std::ldexp(static_cast<double>(random() % 4097) - 2048, -3));
     return random();
@@ -82,17 +69,21 @@ std::vector<Bytes> run(const Program& program, const Device& device) {
   std::vector<Arg> given;
   for (const Argument& argument : program.arguments) {
     const bool is_scalar = argument.kind == Argument::Kind::scalar;
-    const Bytes bytes = is_scalar ? Bytes(1) : contents(argument, arrays.size());
+    const Bytes bytes = is_scalar || argument.is_workspace() ? Bytes(1) : contents(argument, arrays.size());
     const Array& array = arrays.emplace_back(device.array(u8, {std::ssize(bytes)}, bytes));
-    if (is_scalar) {
-      given.emplace_back(argument.extents[0]);
-      continue;
-    }
+    if (is_scalar) given.emplace_back(argument.extents[0]);
+    if (is_scalar || argument.is_workspace()) continue;
     const Placement placement(argument);
     const std::vector<std::int64_t> extents(argument.extents.begin(), argument.extents.end());
-    given.emplace_back(array.reinterpreted(argument.type).restrided(extents, placement.strides, placement.offset));
+    const TensorView view = array.reinterpreted(argument.type).restrided(extents, placement.strides, placement.offset);
+    if (!argument.by_address) {
+      given.emplace_back(view);
+      continue;
+    }
+    given.emplace_back(reinterpret_cast<std::intptr_t>(view.data()));
+    if (argument.has_dims) given.insert(given.end(), extents.begin(), extents.end());
   }
-  device.compile(program.kernel).launch(given);
+  device.compile(program.kernel, {.precise = program.precise}).launch(given);
   std::vector<Bytes> results;
   for (const Array& array : arrays) results.push_back(array.to_vector<std::uint8_t>());
   return results;
@@ -135,8 +126,9 @@ std::string compare_with_reference(const Program& program, const Device& device)
 }
 
 std::string describe_arguments(const Program& program) {
-  std::string text;
+  std::string text = program.precise ? "// compiled with --precise\n" : "";
   for (const Argument& argument : program.arguments) {
+    if (argument.is_workspace()) continue;
     if (argument.kind == Argument::Kind::scalar) {
       text += fmt::format("// {} = {}\n", argument.name, argument.extents[0]);
       continue;
