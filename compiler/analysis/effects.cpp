@@ -33,6 +33,13 @@ Effects effects_of(Operation* op) {
   return effects;
 }
 
+Effects writes_of(Operation* op) {
+  Effects effects = effects_of(op);
+  DenseSet<Value> seen;
+  llvm::erase_if(effects, [&](const Effect& effect) { return !effect.writes || !seen.insert(effect.root).second; });
+  return effects;
+}
+
 bool may_alias(Value a, Value b) {
   return a == b || (a.getDefiningOp<tile::TensorAtOp>() && b.getDefiningOp<tile::TensorAtOp>());
 }
@@ -80,11 +87,14 @@ bool overwrites(Operation* op, Value root) {
 }
 
 Operation* clear_before(Operation* op, Value root) {
-  Operation* last = nullptr;
-  for (Operation* user : users_of(root_of(root))) {
-    Operation* statement = op->getBlock()->findAncestorOpInBlock(*user);
-    if (statement && statement->isBeforeInBlock(op) && (!last || last->isBeforeInBlock(statement))) last = statement;
-  }
+  const Value whole = root_of(root);
+  auto uses = [&](Operation* inner) {
+    const bool found = !isa<tile::SliceOp>(inner) &&
+                       llvm::any_of(inner->getOperands(), [&](Value operand) { return root_of(operand) == whole; });
+    return found ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  Operation* last = op->getPrevNode();
+  while (last && last != whole.getDefiningOp() && !last->walk(uses).wasInterrupted()) last = last->getPrevNode();
   auto fill = dyn_cast_if_present<tile::FillOp>(last);
   Attribute value;
   return fill && fill.getTile() == root && matchPattern(fill.getValue(), m_Constant(&value)) &&

@@ -15,6 +15,8 @@ using Effects = llvm::SmallVector<Effect>;
 
 /// The effects of `op` and of all ops in it. A ring's steps write the ring, and a wait or a release its tiles too.
 Effects effects_of(mlir::Operation* op);
+/// One effect for each root that `op` writes.
+Effects writes_of(mlir::Operation* op);
 
 /// Whether two roots may share an element.
 bool may_alias(mlir::Value a, mlir::Value b);

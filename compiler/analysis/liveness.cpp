@@ -90,14 +90,16 @@ SharedPlan plan_shared(tile::KernelOp kernel) {
   });
 
   SharedPlan plan;
-  std::multimap<int64_t, const Piece*> placed;
+  // For each span of bytes that was handed out: when it is taken, as disjoint intervals by their ends.
+  std::map<std::pair<int64_t, int64_t>, std::map<int, Interval>> placed;
   for (Piece* piece : order) {
-    for (auto [offset, other] : placed) {
-      if (!other->life.meets(piece->life)) continue;
-      if (piece->offset + piece->bytes <= offset) break;
-      piece->offset = std::max<int64_t>(piece->offset, llvm::alignTo(offset + other->bytes, piece->alignment));
+    for (const auto& [span, taken] : placed) {
+      const auto next = taken.lower_bound(piece->life.first);
+      if (next == taken.end() || !next->second.meets(piece->life)) continue;
+      if (piece->offset + piece->bytes <= span.first) break;
+      piece->offset = std::max<int64_t>(piece->offset, llvm::alignTo(span.second, piece->alignment));
     }
-    placed.emplace(piece->offset, piece);
+    placed[{piece->offset, piece->offset + piece->bytes}].emplace(piece->life.last, piece->life);
     plan.bytes = std::max(plan.bytes, piece->offset + piece->bytes);
   }
   for (const Piece& piece : pieces) plan.offsets[piece.op] = static_cast<int>(piece.offset);

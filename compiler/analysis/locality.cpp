@@ -11,9 +11,9 @@ using namespace mlir;
 
 bool runs_exclusively(tile::ParallelOp loop) {
   if (holds<tile::AtomicOp, tile::PrintOp, tile::AssertOp, tile::InlineOp>(loop)) return true;
-  const Effects effects = effects_of(loop);
+  const Effects effects = effects_of(loop), written = writes_of(loop);
   return llvm::any_of(effects, [&](const Effect& effect) {
-    return !effect.writes && !is_fragment(effect.root) && writes(effects, effect.root);
+    return !effect.writes && !is_fragment(effect.root) && writes(written, effect.root);
   });
 }
 

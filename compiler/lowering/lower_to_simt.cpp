@@ -74,6 +74,11 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
       target(target_of(source)),
       has_wgmma(llvm::any_of(collect<tile::MmaOp>(source), is_wgmma)),
       emit(without_name(source.getLoc()), source.getContext()) {
+  int dims = 0, arguments = 0;
+  for (Operation& op : *source.getBody()) {
+    if (isa<tile::DimOp>(op)) argument_numbers[&op] = dims++;
+    if (isa<tile::ScalarOp, tile::TensorOp>(op)) argument_numbers[&op] = arguments++;
+  }
   emit.createBlock(&function.getBodyRegion());
   const int most = program.persistent ? program.threads + 4 * layout::warp_size : program.threads;
   thread = emit(named(emit.compute("thread_index", {}, emit.getI32Type()), "thread"));

@@ -69,12 +69,12 @@ struct Lowering {
   bool alone = false;  // one thread runs the producer
   Int paired;
 
+  llvm::DenseMap<mlir::Operation*, int> argument_numbers;  // dims count apart from scalars and tensors
   llvm::DenseMap<mlir::Value, mlir::Value> fragments;
   llvm::MapVector<mlir::Operation*, RingState> rings;
 
   // parameters.cpp
   mlir::Value parameter(const runtime::Parameter& description, mlir::Type type, const llvm::Twine& name);
-  int argument_number(mlir::Operation* declaration);
   mlir::Value pointer_to(tile::TensorOp tensor);
   mlir::Value stride_of(tile::TensorOp tensor, int axis);
   mlir::Value lower_declaration(mlir::Operation* op);

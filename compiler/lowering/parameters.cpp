@@ -17,15 +17,8 @@ Value Lowering::parameter(const runtime::Parameter& description, Type type, cons
   return named(function.getBody()->addArgument(type, without_name(kernel.getLoc())), name);
 }
 
-int Lowering::argument_number(Operation* declaration) {
-  const auto earlier = llvm::make_range(kernel.getBody()->begin(), declaration->getIterator());
-  const bool is_dim = isa<tile::DimOp>(declaration);
-  return static_cast<int>(llvm::count_if(
-      earlier, [&](Operation& op) { return is_dim ? isa<tile::DimOp>(op) : isa<tile::ScalarOp, tile::TensorOp>(op); }));
-}
-
 Value Lowering::pointer_to(tile::TensorOp tensor) {
-  const int number = argument_number(tensor);
+  const int number = argument_numbers.at(tensor);
   const std::string element = simt::spelling(tensor.getType().getElement());
   auto opaque = [&](const Twine& spelling) { return simt::OpaqueType::get(emit.getContext(), spelling.str()); };
   if (tensor.getKind() == tile::TensorKind::table) {
@@ -48,18 +41,18 @@ Value Lowering::pointer_to(tile::TensorOp tensor) {
 
 Value Lowering::stride_of(tile::TensorOp tensor, int axis) {
   if (axis == tensor_facts(tensor).unit_axis) return emit.number(1, emit.getI64Type());
-  return parameter({Kind::int64, 0, {Expr::Op::stride, argument_number(tensor), axis}}, emit.getI64Type(),
+  return parameter({Kind::int64, 0, {Expr::Op::stride, argument_numbers.at(tensor), axis}}, emit.getI64Type(),
                    tensor.getTitle() + "_stride" + Twine(axis));
 }
 
 Value Lowering::lower_declaration(Operation* op) {
   const Type type = op->getResult(0).getType();
   if (auto scalar = dyn_cast<tile::ScalarOp>(op))
-    return parameter({Kind::scalar, argument_number(op)}, type, scalar.getTitle());
+    return parameter({Kind::scalar, argument_numbers.at(op)}, type, scalar.getTitle());
   auto dim = dyn_cast<tile::DimOp>(op);
   const Value value =
-      dim ? parameter({type.isInteger(64) ? Kind::int64 : Kind::int32, 0, {Expr::Op::dim, argument_number(op)}}, type,
-                      dim.getTitle())
+      dim ? parameter({type.isInteger(64) ? Kind::int64 : Kind::int32, 0, {Expr::Op::dim, argument_numbers.at(op)}},
+                      type, dim.getTitle())
           : parameter({Kind::int32, 0, {Expr::Op::sm_count}}, type, "sm_count");
   const Value promised = emit.promise(value, 1);
   set_range(promised, dim ? 0 : 1, llvm::maxIntN(type.getIntOrFloatBitWidth()));

@@ -128,10 +128,12 @@ void Lowering::lower(tile::RingOp ring) {
 
 Int Lowering::slot_of(Value tile) {
   const Int offset = emit.number(tile.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt());
-  tile::RingOp ring = ring_of(tile);
-  if (!ring) return offset;
-  const RingState& state = rings[ring];
-  return slot_at(emit, ring, state.filling ? state.fill : state.read) * shared_layout_of(tile).bytes() + offset;
+  for (const auto& [op, state] : rings) {
+    auto ring = cast<tile::RingOp>(op);
+    if (llvm::is_contained(ring.getTiles(), tile))
+      return slot_at(emit, ring, state.filling ? state.fill : state.read) * shared_layout_of(tile).bytes() + offset;
+  }
+  return offset;
 }
 
 Int Lowering::fill_barrier(tile::RingOp ring) {

@@ -30,7 +30,7 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
                          llvm::to_vector(llvm::reverse(llvm::seq(static_cast<int>(transfer.indices.size())))))) {
     if (!llvm::is_contained(order_, axis)) order_.push_back(axis);
   }
-  const int argument = lowering.argument_number(root_of(transfer.tensor).getDefiningOp());
+  const int argument = lowering.argument_numbers.at(root_of(transfer.tensor).getDefiningOp());
   const runtime::TensorMap map = describe(argument, lowering.program.signature.arguments[argument].extents, box);
   std::vector<runtime::TensorMap>& maps = lowering.program.tensor_maps;
   const auto same = llvm::find_if(maps, [&](const runtime::TensorMap& other) {

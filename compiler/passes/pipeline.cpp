@@ -73,6 +73,7 @@ void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Progra
     }
   });
   kernel->setAttr(arch_attribute, builder.getStringAttr(options.arch));
+  kernel->setAttr(threads_attribute, grid_of(kernel).getThreadsAttr());
   if (options.precise) kernel->setAttr(precise_attribute, builder.getUnitAttr());
   program.variant.wide = options.variant.wide;
   if (options.variant.wide) kernel->setAttr(wide_attribute, builder.getUnitAttr());

@@ -24,7 +24,8 @@ bool in_producer(Operation* op) {
 
 int threads_of(Operation* op) {
   if (in_producer(op)) return static_cast<int>(op->getParentOfType<tile::RolesOp>().getWarps()) * layout::warp_size;
-  return static_cast<int>(grid_of(kernel_of(op)).getThreads());
+  auto threads = kernel_of(op)->getAttrOfType<IntegerAttr>(threads_attribute);
+  return static_cast<int>(threads ? threads.getInt() : grid_of(kernel_of(op)).getThreads());
 }
 
 Value root_of(Value memory) {

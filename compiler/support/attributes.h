@@ -15,6 +15,8 @@ namespace kiln::compiler {
 inline constexpr llvm::StringLiteral arch_attribute = "tile.arch";        // sm_80 if absent
 inline constexpr llvm::StringLiteral precise_attribute = "tile.precise";  // a unit
 inline constexpr llvm::StringLiteral wide_attribute = "tile.wide";        // a unit: the variant has wide indices
+/// On the kernel: a copy of the grid's thread count, which spares a search past every constant.
+inline constexpr llvm::StringLiteral threads_attribute = "tile.threads";
 /// On a `tile.tensor`: `array<i32: unit_axis, alignment, whole_rows, long_axis>`. If absent, the best row-major facts.
 inline constexpr llvm::StringLiteral facts_attribute = "tile.facts";
 

@@ -16,12 +16,12 @@ namespace {
 
 void hoist_from(tile::ParallelOp loop) {
   const LoopIndexing indexing(loop);
-  const Effects effects = effects_of(loop);
+  const Effects written = writes_of(loop);
   if (has_hidden_effects(loop)) return;
   for (tile::LoadOp load : llvm::to_vector(loop.getBody()->getOps<tile::LoadOp>())) {
     const bool plain =
         llvm::all_of(load->getOperands(), [&](Value operand) { return indexing.is_arithmetic(operand); });
-    if (!is_tensor(load.getMemory()) || !plain || writes(effects, root_of(load.getMemory()))) continue;
+    if (!is_tensor(load.getMemory()) || !plain || writes(written, root_of(load.getMemory()))) continue;
     const unsigned axes = indexing.axes_of(load);
     auto ignored = [&](const layout::Digit& digit) {
       return digit.axis != layout::replica && (axes >> digit.axis & 1) == 0;

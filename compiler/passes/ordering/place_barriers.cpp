@@ -15,8 +15,17 @@ using namespace mlir;
 
 namespace {
 
+// A tensor, or bytes of shared memory. Tiles that take turns in the same bytes make one place.
+struct Place {
+  Value tensor;
+  int64_t begin = 0, end = 0;
+  bool is_async = false;  // wgmma or a TMA store uses it
+
+  bool operator==(const Place&) const = default;
+};
+
 struct Touch {
-  Value root;
+  Place place;
   bool writes = false;
   bool by_first_thread = false;
   bool orders_all = false;  // an ordering atomic, which stands for every tensor that is written
@@ -32,18 +41,16 @@ void add(Touches& into, ArrayRef<Touch> more) {
   }
 }
 
-bool overlap(Value a, Value b) {
-  if (is_tensor(a) || is_tensor(b)) return may_alias(a, b);
-  auto start = [](Value tile) { return tile.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt(); };
-  return start(a) < start(b) + shared_bytes_of(b) && start(b) < start(a) + shared_bytes_of(a);
+bool overlap(const Place& a, const Place& b) {
+  return a.tensor && b.tensor ? may_alias(a.tensor, b.tensor) : a.begin < b.end && b.begin < a.end;
 }
 
 bool clash(ArrayRef<Touch> earlier, ArrayRef<Touch> later) {
   return llvm::any_of(earlier, [&](const Touch& a) {
     return llvm::any_of(later, [&](const Touch& b) {
       if (a.by_first_thread && b.by_first_thread) return false;
-      if ((a.orders_all || b.orders_all) && is_tensor(a.root) && is_tensor(b.root)) return true;
-      return (a.writes || b.writes) && overlap(a.root, b.root);
+      if ((a.orders_all || b.orders_all) && a.place.tensor && b.place.tensor) return true;
+      return (a.writes || b.writes) && overlap(a.place, b.place);
     });
   });
 }
@@ -61,12 +68,15 @@ struct Summary {
 class Barriers {
  public:
   explicit Barriers(tile::KernelOp kernel) {
+    llvm::SetVector<Value> flushed;
     for (const Effect& effect : effects_of(kernel)) {
       if (effect.writes && is_tensor(effect.root)) written_.insert(effect.root);
-      if (isa<tile::FlushOp>(effect.op) || isa<tile::MmaOp>(effect.op)) async_.insert(effect.root);
-      if (isa<tile::FlushOp>(effect.op) && is_tensor(effect.root) && !mixes_proxies_)
-        mixes_proxies_ = has_plain_access(effect.root);
+      auto [known, is_new] = places_.try_emplace(effect.root);
+      if (is_new) known->second = place_of(effect.root);
+      known->second.is_async |= isa<tile::FlushOp, tile::MmaOp>(effect.op);
+      if (isa<tile::FlushOp>(effect.op) && is_tensor(effect.root)) flushed.insert(effect.root);
     }
+    mixes_proxies_ = llvm::any_of(flushed, has_plain_access);
   }
 
   Summary of_block(Block& block) {
@@ -78,6 +88,13 @@ class Barriers {
     Operation* op;
     Summary summary;
   };
+
+  static Place place_of(Value root) {
+    if (is_tensor(root)) return {root};
+    if (!is_shared(root)) return {};
+    const int64_t begin = root.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt();
+    return {nullptr, begin, begin + shared_bytes_of(root)};
+  }
 
   bool matters(Value root) const {
     if (!is_tensor(root)) return is_shared(root);
@@ -99,8 +116,9 @@ class Barriers {
     auto fetch = dyn_cast<tile::FetchOp>(op);
     for (const Effect& effect : effects_of(op)) {
       if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
-      const Touch touch{effect.root, effect.writes, single, is_ordering_atomic(effect.op), isa<tile::FlushOp>(op)};
-      if (touch.by_tma && !is_tensor(touch.root)) continue;  // each warp has its own part of the staging tile
+      const Touch touch{places_.at(effect.root), effect.writes, single, is_ordering_atomic(effect.op),
+                        isa<tile::FlushOp>(op)};
+      if (touch.by_tma && !touch.place.tensor) continue;  // each warp has its own part of the staging tile
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later =
@@ -140,10 +158,10 @@ class Barriers {
   // A barrier fences the ordinary accesses before it that wgmma or a TMA store may follow.
   void fence(ArrayRef<tile::BarrierOp> barriers, ArrayRef<Touch> before) const {
     for (const Touch& touch : before) {
-      if (!async_.contains(touch.root)) continue;
+      if (!touch.place.is_async) continue;
       for (tile::BarrierOp barrier : barriers) {
-        if (is_tensor(touch.root)) barrier.setFenceGlobal(true);
-        if (!is_tensor(touch.root) && touch.writes) barrier.setFenceShared(true);
+        if (touch.place.tensor) barrier.setFenceGlobal(true);
+        if (!touch.place.tensor && touch.writes) barrier.setFenceShared(true);
       }
     }
   }
@@ -151,13 +169,9 @@ class Barriers {
   // Walks the steps from the given state, and inserts the barriers that they lack.
   Summary walk(SmallVectorImpl<Step>& steps, const Touches& pending, const Touches& in_flight) const {
     Summary state{.trailing = pending, .in_flight = in_flight};
-    for (size_t index = 0; index < steps.size(); ++index) {
-      const bool drain = clash(state.in_flight, steps[index].summary.undrained);
-      if (drain || clash(state.trailing, steps[index].summary.exposed)) {
-        auto barrier = Builder(steps[index].op).make<tile::BarrierOp>(false, drain && mixes_proxies_, drain);
-        steps.insert(steps.begin() + index, {barrier, of_statement(barrier)});
-      }
-      const Summary& next = steps[index].summary;
+    SmallVector<Step, 0> completed;
+    auto take = [&](Step step) {
+      const Summary& next = completed.emplace_back(std::move(step)).summary;
       if (!state.always_drains) add(state.undrained, next.undrained);
       if (next.always_drains) state.in_flight.clear();
       state.always_drains |= next.always_drains;
@@ -171,7 +185,16 @@ class Barriers {
       add(state.trailing, next.trailing);
       add(state.in_flight, next.in_flight);
       add(state.all, next.all);
+    };
+    for (Step& step : steps) {
+      const bool drain = clash(state.in_flight, step.summary.undrained);
+      if (drain || clash(state.trailing, step.summary.exposed)) {
+        auto barrier = Builder(step.op).make<tile::BarrierOp>(false, drain && mixes_proxies_, drain);
+        take({barrier, of_statement(barrier)});
+      }
+      take(std::move(step));
     }
+    steps = std::move(completed);
     return state;
   }
 
@@ -186,7 +209,7 @@ class Barriers {
     if (trips_are_blocks) {
       // The author's blocks have no order in global memory.
       for (Touches* part : {&summary.trailing, &summary.in_flight})
-        llvm::erase_if(*part, [](const Touch& touch) { return is_tensor(touch.root); });
+        llvm::erase_if(*part, [](const Touch& touch) { return bool(touch.place.tensor); });
     }
     if (!repeats) return summary;
     Summary again = walk(steps, summary.trailing, summary.in_flight);
@@ -194,7 +217,8 @@ class Barriers {
     return again;
   }
 
-  DenseSet<Value> written_, async_;
+  DenseSet<Value> written_;
+  DenseMap<Value, Place> places_;
   bool mixes_proxies_ = false;  // threads access what TMA stores; a later TMA store needs no fence
 };
 

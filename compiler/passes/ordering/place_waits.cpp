@@ -25,6 +25,14 @@ bool merge(Running& into, const Running& other) {
   return changed;
 }
 
+// Whatever must wait for one must wait for the other.
+bool are_alike(Operation* first, Operation* second) {
+  auto a = cast<tile::MmaOp>(first), b = cast<tile::MmaOp>(second);
+  auto same_root = [](const Effect& x, const Effect& y) { return x.root == y.root; };
+  return a->getBlock() == b->getBlock() && a.getC() == b.getC() && a.getShape() == b.getShape() &&
+         llvm::equal(effects_of(a), effects_of(b), same_root);
+}
+
 bool must_wait(Operation* op, tile::MmaOp mma) {
   if (op->hasTrait<OpTrait::IsTerminator>()) {
     Operation* loop = op->getParentOp();
@@ -80,10 +88,7 @@ class Waits {
         }
       }
       if (auto* wait = waits_.find(&op); wait != waits_.end()) apply(wait->second, running);
-      if (is_wgmma(&op)) {
-        for (auto& [mma, age] : running) age = std::min(age + 1, most_pending);
-        running[&op] = 0;
-      }
+      if (is_wgmma(&op)) issue(&op, running);
       if (descend) visit_regions(&op, running);
       if (auto loop = dyn_cast<scf::ForOp>(op); loop && descend) drain(loop, running);
     }
@@ -104,6 +109,19 @@ class Waits {
     int pending = most_pending;
     llvm::SetVector<Value> freed;
   };
+
+  // Of those that are alike and too old to tell apart, one stands for all.
+  static void issue(Operation* next, Running& running) {
+    SmallVector<Operation*> old;
+    for (auto& [mma, age] : running) age = std::min(age + 1, most_pending);
+    running[next] = 0;
+    running.remove_if([&](const std::pair<Operation*, int>& entry) {
+      if (entry.second < most_pending) return false;
+      if (llvm::any_of(old, [&](Operation* other) { return are_alike(entry.first, other); })) return true;
+      old.push_back(entry.first);
+      return false;
+    });
+  }
 
   static void apply(Wait& wait, Running& running) {
     running.remove_if([&](const std::pair<Operation*, int>& entry) {

@@ -170,13 +170,16 @@ void form_counted_rings(tile::KernelOp kernel, const FetchesByTile& by_tile) {
 void form_rings(tile::KernelOp kernel) {
   const Target target = target_of(kernel);
   FetchesByTile by_tile;
+  bool pipelines = false;
   for (tile::FetchOp fetch : collect<tile::FetchOp>(kernel)) {
     by_tile[fetch.getTile()].push_back(fetch);
+    pipelines |= pipeline_around(fetch) != nullptr;
     if (target.has_async_copy() && Transfer::of(fetch).async_run() > 0) fetch.setEngine(tile::Engine::async);
   }
   if (kernel->hasAttr(frugal_attribute)) return;
   const int threads = threads_of(kernel);
-  if (target.hopper && threads % warpgroup == 0 && threads <= most_consumers) form_handed_rings(kernel, by_tile);
+  if (pipelines && target.hopper && threads % warpgroup == 0 && threads <= most_consumers)
+    form_handed_rings(kernel, by_tile);
   form_counted_rings(kernel, by_tile);
 }
 
