@@ -369,7 +369,7 @@ void Lowering::lower(tile::ParallelOp loop, Scope& scope) {
   if (loop->hasAttr(seldom_attribute)) {
     const Value flag = emit.variable(emit.getI1Type(), "needed", emit.truth(false));
     emit.unrolled(groups, 1, "r", [&](Int number) { Group(*this, loop, grouping, scope, number).test(flag); });
-    needed = emit(emit.get(flag));
+    needed = emit(emit.call("any_lane", {emit.get(flag)}, emit.getI1Type()));
   }
   emit.when(needed, [&] {
     emit.repeat(groups, 1, has_fragments || groups <= enough ? 0 : enough, "r",

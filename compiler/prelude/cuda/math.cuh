@@ -166,6 +166,9 @@ template <class T> KILN_INLINE T shuffle(T x, int lane) {
   return bitcast<T>(__shfl_sync(~0u, bitcast<typename Choose<sizeof(T) == 8, u64, u32>::type>(x), lane));
 }
 
+// @provides any_lane
+KILN_INLINE bool any_lane(bool holds) { return __any_sync(~0u, holds); }
+
 // @provides shuffle_xor
 template <class T> KILN_INLINE T shuffle_xor(T x, int mask) {
   return bitcast<T>(__shfl_xor_sync(~0u, bitcast<typename Choose<sizeof(T) == 8, u64, u32>::type>(x), mask));

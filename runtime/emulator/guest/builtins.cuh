@@ -112,6 +112,10 @@ template <class T>
 T __shfl_xor_sync(unsigned all, T x, int mask) {
   return __shfl_sync(all, x, kiln_hooks->query(kiln_guest::Query::thread) ^ mask);
 }
+inline int __any_sync(unsigned all, int holds) {
+  for (int mask = 1; mask < 32; mask *= 2) holds |= __shfl_xor_sync(all, holds, mask);
+  return holds != 0;
+}
 
 // The C library's mathematics, and the commonest intrinsics, which `inline_cuda` may use too.
 #define KILN_UNARY(name)           \
