@@ -118,8 +118,15 @@ Value open_serial(Trace& trace, const detail::LoopPlan& plan) {
   const Operand down = steps.low >= 0 ? here(false) : here(step < here(0));
   auto turned = [&](const Operand& index) { return select(down, here(here(-1) - index), index); };
   const Value first = turned(begin), last = turned(here(select(here(step == here(0)), begin, end)));
-  const Value size = abs(wide == i64 ? here(max(step.value(), -INT64_MAX, plan.where)) : step);
-  const Value index = turned(here(open_for(trace, wide, first, last, max(size, 1, plan.where))));
+  // No number has the size of the least step. That loop steps by 1 less, and makes up for it in its second trip.
+  const std::int64_t most = llvm::maxIntN(bit_width(wide));
+  const bool may_be_least = steps.low < -most;
+  auto if_least = [&](const Value& holds) { return here(cast(wide, here(here(step < here(-most)) && here(holds)))); };
+  const Value size = max(abs(here(max(step.value(), -most, plan.where))), 1, plan.where);
+  const Value limit =
+      may_be_least ? here(last) - if_least(here(here(min(first, most - 1, plan.where)) + here(1)) < here(last)) : last;
+  const Operand count = here(open_for(trace, wide, first, limit, size));
+  const Value index = turned(may_be_least ? here(count + if_least(count != here(first))) : count);
   const auto common =
       static_cast<int>(std::min(steps.multiple, compiler::facts_of(scalar_of(trace, begin.value()).value).multiple));
   return cast(type, here(common > 1 ? multiple_of(here(index), common) : index));
