@@ -132,6 +132,9 @@ extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureSt
 CUresult cuInit(unsigned) {
   return unless(ok, [] { initialised = true; });
 }
+CUresult cuDriverGetVersion(int* version) {
+  return unless(ok, [&] { *version = state().version; });
+}
 CUresult cuGetErrorName(CUresult, const char** name) {
   return unless(ok, [&] { *name = "CUDA_ERROR_MOCK"; });
 }
@@ -292,6 +295,10 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) { return allocate(address, bytes, state().allocations); }
 CUresult cuMemFree(CUdeviceptr address) { return release(address, state().allocations); }
+CUresult cuMemHostRegister(void*, size_t, unsigned) { return unsafe_call(); }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned) {
+  return unless(needs_context(), [&] { *address = reinterpret_cast<CUdeviceptr>(memory); });
+}
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
   const bool plain =
       properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED && properties->handleTypes == CU_MEM_HANDLE_TYPE_NONE &&

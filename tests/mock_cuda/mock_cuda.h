@@ -37,6 +37,7 @@ struct State {
   std::function<void(const Launch&)> on_launch;
   std::atomic<int> launches = 0, modules = 0, maps = 0, waits = 0;
   std::atomic<int> allocations = 0, stream_allocations = 0;  // not yet freed
+  int version = 13000;
   /// What the next launches return.
   CUresult launch_result = CUDA_SUCCESS;
   /// The time that passes with each launch.

@@ -74,7 +74,12 @@ def test_a_table_and_packed_rows_of_odd_length(run, given, want):
         ("ramp", "N=4 start=0 step=1 Y=y.npy taly=one.npy", 2, "did you mean 'tally'?"),
         ("ramp", "N=4 start=zero step=1 Y=y.npy tally=one.npy", 2, "'zero' is not a number"),
         ("ramp", "N=-4 start=0 step=1 Y=y.npy tally=one.npy", 2, "'-4' is not a size"),
-        ("ramp", "N=4 start=0 step=1 Y=./one.npy tally=one.npy", 2, "as another result is"),
+        (
+            "ramp",
+            "N=4 start=0 step=1 Y=./one.npy tally=one.npy",
+            2,
+            "Y would overwrite ./one.npy, which is read as tally",
+        ),
         ("ramp", "N=4 start=0 step=1.5 Y=y.npy tally=one.npy", 1, "step"),
         ("ramp", "N=4 start=0 step=0 Y=y.npy tally=one.npy", 1, "the step is zero"),
         ("ramp", "N=4 start=0 step=1 Y=absent/y.npy tally=one.npy", 1, "cannot write absent/y.npy"),

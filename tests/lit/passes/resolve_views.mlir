@@ -13,7 +13,9 @@ tile.kernel "span_and_index" version 1 {
   // CHECK: %[[START:.*]] = tile.scalar "start"
   // CHECK-NOT: tile.view
   // CHECK: %[[CLIP:.*]] = tile.clip %[[A]]
-  // CHECK: %[[ROW:.*]] = arith.addi %[[START]], %c1
+  // The start is limited first, so that the sum cannot overflow.
+  // CHECK: %[[LIMITED:.*]] = arith.minsi %[[START]]
+  // CHECK: %[[ROW:.*]] = arith.addi %[[LIMITED]], %c1
   // CHECK: tile.load %[[CLIP]][%[[ROW]], %{{.*}}] : (!tile.tensor<2, f16>
   %start = tile.scalar "start" : i32
   %column = tile.view %A [2, 1](%start, %c64, %c8 : i32, i32, i32) : !matrix -> !tile.tensor<1, f16>

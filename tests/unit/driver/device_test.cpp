@@ -48,6 +48,15 @@ TEST_F(MockDriver, ANamedDeviceBorrowsItsContext) {
   EXPECT_EQ(mock::state().allocations, allocations);
 }
 
+TEST_F(MockDriver, ANamedDeviceLeavesAThreadWithoutAContextAsItWas) {
+  cuCtxSetCurrent(nullptr);
+  EXPECT_EQ(Device::gpu({.gpu_index = 1}).array(u8, {1}).gpu_index(), 1);
+  CUcontext current = context_;
+  cuCtxGetCurrent(&current);
+  EXPECT_EQ(current, nullptr);
+  cuCtxSetCurrent(context_);
+}
+
 TEST_F(MockDriver, TheTunerPicksTheFastest) {
   const Device device = Device::gpu();
   const Array x = device.array(f32, {64, 32}), y = device.array(f32, {64, 32});

@@ -41,10 +41,14 @@ Launcher just_in_time(const Program& given) {
   };
 }
 
-Launcher ahead_of_time(const Program& program, bool as_c) {
-  const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {program.arch});
-  void* handle = load_library("probe", runtime::aot::header_text("probe", program.signature, {}),
-                              runtime::aot::source_text("probe", {{program, binary.cubin, binary.ptx}}), as_c);
+Launcher ahead_of_time(const std::vector<Program>& variants, bool as_c) {
+  std::vector<runtime::aot::Embedded> embedded;
+  for (const Program& program : variants) {
+    const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {program.arch});
+    embedded.push_back({program, binary.cubin, binary.ptx});
+  }
+  void* handle = load_library("probe", runtime::aot::header_text("probe", variants[0].signature, {}),
+                              runtime::aot::source_text("probe", embedded), as_c);
   using Launch = int(std::int64_t, std::int64_t, void*, const std::int64_t*, std::int8_t, float, const void*, void*,
                      std::size_t, CUstream);
   auto* launch = reinterpret_cast<Launch*>(::dlsym(handle, "probe_launch"));
@@ -59,7 +63,7 @@ Launcher ahead_of_time(const Program& program, bool as_c) {
 class Launches : public MockDriver, public ::testing::WithParamInterface<std::string> {
  protected:
   static Launcher build(const Program& program) {
-    return GetParam() == "runtime" ? just_in_time(program) : ahead_of_time(program, GetParam() == "c_library");
+    return GetParam() == "runtime" ? just_in_time(program) : ahead_of_time({program}, GetParam() == "c_library");
   }
   Recorded run(const Program& program, const Launcher& launch, std::int64_t rows, std::int64_t columns = 64) {
     return record(program, [&] { launch(TensorView(base, f16, {rows, columns}), {.stream = stream_}); });
@@ -165,6 +169,20 @@ TEST_P(Launches, EachContextGetsItsOwnModule) {
   cuCtxSetCurrent(context_);
 }
 
+TEST_P(Launches, AnotherStreamsCaptureGoesOn) {
+  Program program = probe("sm_90a", true);
+  program.parameters.push_back({runtime::Parameter::Kind::last_words});
+  const Launcher launch = build(program);
+  cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  const Recorded seen = record(program, [&] { launch(TensorView(base, f16, {100, 8}), {}); });
+  EXPECT_STREQ(seen.parameter<char*>(9), "") << "a page for the kernel's last words";
+  CUdeviceptr address = 0;
+  EXPECT_EQ(cuMemAlloc(&address, 1), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) << "the thread's mode is as it was";
+  CUgraph graph = nullptr;
+  cuStreamEndCapture(stream_, &graph);
+  cuGraphDestroy(graph);
+}
+
 TEST_P(Launches, CodeThatCannotRunIsRefused) {
   Program large = probe("sm_80", false);
   large.shared_bytes = 150000;
@@ -177,6 +195,28 @@ TEST_P(Launches, CodeThatCannotRunIsRefused) {
 
 INSTANTIATE_TEST_SUITE_P(From, Launches, ::testing::Values("runtime", "c_library", "cpp_library"),
                          [](const auto& each) { return each.param; });
+
+TEST_F(MockDriver, ALibraryTakesNoSlowVariantForWantOfSharedMemory) {
+  Program fast = probe("sm_80", false);
+  fast.tensor_maps.clear();
+  fast.parameters.erase(fast.parameters.begin());
+  Program slow = fast;
+  fast.shared_bytes = 150000;
+  slow.variant.tensors[0] = {1, 2, false, true};
+  const Launcher launch = ahead_of_time({fast, slow}, true);
+  on_other_context(1, [&] {
+    EXPECT_THAT(error_of([&] { launch(TensorView(base, f16, {8, 8}), {}); }), HasSubstr("more shared memory"));
+    EXPECT_EQ(record(slow, [&] { launch(TensorView(base, f16, {8, 7}), {}); }).shared_bytes, slow.shared_bytes);
+  });
+}
+
+TEST_F(MockDriver, CodeThatIsNewerThanTheDriverIsRefused) {
+  const Launcher launch = just_in_time(probe("sm_90a", false));
+  const int version = std::exchange(mock::state().version, 11080);
+  EXPECT_THAT(error_of([&] { launch(TensorView(base, f16, {8, 8}), {}); }),
+              AllOf(HasSubstr("the driver is for CUDA 11.8"), HasSubstr("update the driver")));
+  mock::state().version = version;
+}
 
 TEST_F(MockDriver, TensorMapsAreEncodedOnce) {
   const Launcher launch = just_in_time(probe("sm_90a", false));

@@ -109,6 +109,18 @@ TEST_P(Calls, TheTunerDropsWhatIsRefusedOrWrong) {
   EXPECT_EQ(y.values(), x.values()) << "a failed run puts the arguments back";
 }
 
+TEST_P(Calls, TheTunerStoresNothingWithoutAMajority) {
+  const runtime::TemporaryFolder folder;
+  const Array x = filled(f32, {9, 36}, 1), y = device_.array(f32, {9, 36});
+  const TuneOptions options = {.records = folder.path() / "records.json"};
+  const Params wrong{{"bias", 1.0}}, also_wrong{{"bias", 2.0}}, right{{"rows", 8}};
+  for (const auto& candidates : {std::vector{wrong, right}, {right, right, wrong, also_wrong}}) {
+    EXPECT_THAT(error_of([&] { tune(device_, scale_rows, candidates, {x, 1, y}, options); }),
+                AllOf(HasSubstr("no majority"), HasSubstr("bias=1"), HasSubstr("rows=8")));
+  }
+  EXPECT_FALSE(std::filesystem::exists(options.records));
+}
+
 INSTANTIATE_TEST_SUITE_P(On, Calls, ::testing::Values("reference", "emulator", "Gpu"),
                          [](const auto& each) { return each.param; });
 

@@ -67,6 +67,22 @@ TEST_P(Attention, SeesAllKeys) {
   EXPECT_EQ(run({1, 1, 1, 9, 150, 64}, {.scale = 20}), "");  // exp of such scores would overflow
 }
 
+TEST_P(Attention, AveragesEqualScoresHoweverLarge) {
+  const Shape s{1, 1, 1, 70, 150, 64};
+  const Sizes q_shape{1, 1, s.queries, 64}, k_shape{1, 1, s.keys, 64};
+  const Numbers v = numbers(k_shape, 8, 0.125);
+  for (const auto& [type, query, key] :
+       {std::tuple(f16, 20000.0, 20000.0), {f16, 20000.0, -20000.0}, {bf16, 0x3p48, -0x5p48}}) {
+    for (const bool causal : {false, true}) {
+      const Numbers q(count_of(q_shape), query), k(count_of(k_shape), key);
+      const TensorView out = blank(f32, q_shape);
+      ops::attention(holding(type, q_shape, q), holding(type, k_shape, k), holding(type, k_shape, v), out,
+                     {.causal = causal, .call = here()});
+      EXPECT_EQ(mismatch(out, defined(s, q, k, v, causal, 0.125), {.absolute = 1e-5}), "") << key;
+    }
+  }
+}
+
 TEST_P(Attention, AlignsTheLastQueryWithTheLastKey) {
   for (const Shape& shape : {Shape{1, 2, 2, 150, 150, 128}, {1, 2, 1, 30, 290, 128}, {1, 1, 1, 200, 60, 128}}) {
     EXPECT_EQ(run(shape, {.type = bf16, .causal = true}), "") << shape.queries << " queries";

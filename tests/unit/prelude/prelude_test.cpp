@@ -27,7 +27,7 @@ template <class T> KILN_INLINE void compute(T* p, i32 t) {
 template <class T> KILN_INLINE T mathematics(T x) {
   return math_exp(x) + math_exp2(x) + math_log(x) + math_log2(x) + math_sqrt(x) + math_rsqrt(x) + math_tanh(x) +
          math_erf(x) + math_sin(x) + math_cos(x) + math_floor(x) + math_round(x) + math_rint(x) + math_fmod(x, x) +
-         math_fma(x, x, x) + divide(T(infinity), x);
+         math_fma(x, x, x) + divide(T(infinity), multiply(x, x));
 })";
 
 constexpr const char* for_any_target = R"(
@@ -39,7 +39,8 @@ constexpr const char* for_any_target = R"(
   store_shared(ceil_div(t, block_index()), load_matrices<f16, 4, true>(warp_index() + cluster_rank()));
   store_global(pointer_at<f32>(address_of(p)), 0, load_global(Table<f32, 2>{}.data, 0));
   store_global(p, 4 * t, stream_global<4>(p, 4 * t, t < 5));
-  check_range("t", t, 0, 4), check_range_quietly("t", t, 0, 4, nullptr), sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
+  check_range("t", t, 0, 4), check_range_quietly("t", advance(t, 1, 9), 0, any_lane(t > 0) + 4, nullptr);
+  sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
   wait_for_earlier_grids(), let_later_grids_start(), fence_barrier_init();
   if (elect_one()) print("%lld", i64(t));
   if (t > 200) fail("no");

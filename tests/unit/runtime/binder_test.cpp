@@ -74,6 +74,13 @@ TEST(Binder, ScalarsMustFit) {
   EXPECT_THAT(error_of([&] { bits(i64, ~std::uint64_t{0}); }), HasSubstr("does not fit i64"));
   EXPECT_THAT(error_of([&] { bits(boolean, 2); }), HasSubstr("does not fit boolean"));
   EXPECT_THAT(error_of([&] { bits(i32, 2.5); }), HasSubstr("must be of type i32, but is the float 2.5"));
+
+  EXPECT_EQ(bits(f16, 65519), 0x7BFF);
+  EXPECT_EQ(bits(f16, -infinity), 0xFC00);
+  EXPECT_EQ(bits(e4m3, 450), 0x7E);
+  for (const auto& [type, number] :
+       {std::pair(f32, 1e39), {f32, 1e-50}, {f16, 65520.0}, {e4m3, 500.0}, {e4m3, infinity}, {e8m0, -1.0}, {e8m0, 0.0}})
+    EXPECT_THAT(error_of([&] { bits(type, number); }), HasSubstr("does not fit")) << number;
 }
 
 TEST(Binder, FindsDimsInsideExtents) {
@@ -120,6 +127,40 @@ TEST(Binder, OverlapAgreesWithEnumeration) {
         << round;
   }
   EXPECT_GT(overlaps, 500);
+}
+
+TEST(Binder, OverlapWithItselfAgreesWithEnumeration) {
+  std::mt19937 random(2);
+  const auto between = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
+  const Function f = Device::reference().compile(kernel("k", [] {
+    inout("X", f32, {dim("L"), dim("M"), dim("N")});
+    grid({1}, 32);
+  }));
+  int overlaps = 0;
+  for (int round = 0; round < 2000; ++round) {
+    const Sizes extents{between(0, 4), between(1, 4), between(1, 4)};
+    const Sizes strides{between(-20, 20), between(-7, 7), between(-3, 3)};
+    const TensorView x = at(first, f32, extents, strides);
+    std::set<std::int64_t> places;
+    for (std::int64_t i = 0; i < x.size(); ++i) {
+      places.insert(i % extents[0] * strides[0] + i / extents[0] % extents[1] * strides[1] +
+                    i / extents[0] / extents[1] * strides[2]);
+    }
+    const bool overlapping = std::ssize(places) < x.size();
+    overlaps += overlapping ? 1 : 0;
+    ASSERT_EQ(f.why_not({x}).find("several elements in one place") != std::string::npos, overlapping) << round;
+  }
+  EXPECT_GT(overlaps, 300);
+}
+
+TEST(Targets, RunWhereTheirCodeDoes) {
+  using namespace runtime;
+  EXPECT_EQ(kiln_image_for(80, 0, 86), kiln_cubin_image);
+  EXPECT_EQ(kiln_image_for(87, 0, 87), kiln_cubin_image);
+  for (const auto& [target, gpu] : {std::pair(80, 87), {86, 87}, {87, 89}, {100, 101}, {90, 107}})
+    EXPECT_EQ(kiln_image_for(target, 0, gpu), kiln_ptx_image) << target << " on " << gpu;
+  for (const char* arch : {"sm_87", "sm_101", "sm_107"})
+    EXPECT_THAT(compile(product(), arch).source(), HasSubstr("mma"));
 }
 
 TEST(Binder, ColumnsOfOneMatrixDoNotOverlap) {

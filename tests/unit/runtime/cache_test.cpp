@@ -163,6 +163,16 @@ TEST_F(HostCompiler, RemembersAFileAndItsHeaders) {
   EXPECT_EQ(answer(build), 22);
 }
 
+TEST_F(HostCompiler, SeesAHeaderThatNewlyShadowsAnother) {
+  fs::create_directories(folder_ / "system");
+  const ScopedVariable path("CPLUS_INCLUDE_PATH", (folder_ / "system").string());
+  std::ofstream(folder_ / "main.cpp") << "#include \"value.h\"\nint kiln_answer = VALUE;\n";
+  for (int value = 0; const char* header : {"system/value.h", "system/value.h", "value.h"}) {
+    std::ofstream(folder_ / header) << "#define VALUE " << ++value << "\n";
+    EXPECT_EQ(answer({.file = folder_ / "main.cpp", .link_kiln = false}), value);
+  }
+}
+
 TEST_F(HostCompiler, EachLoadHasItsOwnVariables) {
   const runtime::HostBuild build = {.text = "int kiln_answer = 5;", .link_kiln = false};
   const auto held = runtime::build_shared_object(build);

@@ -60,6 +60,22 @@ TEST_F(TuningRecords, WritersLoseNothingAndReplaceTheirOwn) {
   for (const TuningRecord& record : records) EXPECT_EQ(record.microseconds, 1);
 }
 
+TEST_F(TuningRecords, AnEmptyFileIsFilledAndKeepsItsMode) {
+  using std::filesystem::perms;
+  std::ofstream(file_) << "\n";
+  std::filesystem::permissions(file_, perms::owner_read | perms::owner_write | perms::group_write);
+  store_tuning_record(file_, {"k", "s", "g", "a", {}, 1});
+  EXPECT_EQ(read_tuning_records(file_).size(), 1);
+  EXPECT_EQ(std::filesystem::status(file_).permissions(), perms::owner_read | perms::owner_write | perms::group_write);
+}
+
+TEST_F(TuningRecords, AKernelAndAnOperatorOfOneNameKeepTheirOwn) {
+  using enum TuningRecord::Owner;
+  for (const auto owner : {kernel, op, kernel}) store_tuning_record(file_, {"gemm", "s", "g", "a", {}, 1, owner});
+  EXPECT_THAT(read_tuning_records(file_),
+              ElementsAre(::testing::Field(&TuningRecord::owner, op), ::testing::Field(&TuningRecord::owner, kernel)));
+}
+
 TEST_F(TuningRecords, AnUnusableFileIsLeftAsItIs) {
   const std::vector<std::pair<std::string, const char*>> cases = {
       {std::string(version_1).substr(0, 90), "parse error"},
