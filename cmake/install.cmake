@@ -15,6 +15,7 @@ write_basic_package_version_file(KilnConfigVersion.cmake COMPATIBILITY SameMajor
 install(FILES cmake/KilnConfig.cmake cmake/KilnKernels.cmake ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake
         DESTINATION ${config_folder})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/kiln)
+install(FILES CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/kiln)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()

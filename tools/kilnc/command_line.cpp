@@ -145,7 +145,7 @@ class Parser {
            request_.command == Command::emit ? "sm_75, sm_80, sm_86, sm_89, sm_90a (default) or later; a list for lib"
                                              : "The target; by default the GPU's own, else sm_90a")
         ->delimiter(',');
-    app_.add_flag("--precise", request_.compile.precise, "No fused multiply-add, folded factors or fast math");
+    app_.add_flag("--precise", request_.compile.precise, "No fused multiply-add or fast math");
     app_.add_flag("--line-info", request_.compile.line_info, "Let Nsight and debuggers point at FILE's lines");
     app_.add_flag_callback(
         "--no-cache", [&] { request_.compile.cache = false; }, "Build FILE, run the passes and NVRTC afresh");

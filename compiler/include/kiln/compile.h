@@ -18,7 +18,7 @@ class Compilation;
 }
 
 struct CompileOptions {
-  /// Forbids fused multiply-adds, folded factors and the fast `exp2`, `rsqrt` and division.
+  /// Forbids fused multiply-adds and the fast `exp2`, `rsqrt` and division.
   bool precise = false;
   /// Lets profilers and debuggers point at the author's file.
   bool line_info = false;

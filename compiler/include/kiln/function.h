@@ -18,8 +18,9 @@ class Dispatcher;
 
 /// Made by `Device::compile`. A call checks its arguments, throwing an `Error` that names a wrong one before anything
 /// is written, and compiles a variant if their strides and alignment are new. On a GPU it then queues the kernel in the
-/// caller's current CUDA context and returns: it never waits, and CUDA graphs capture it. The emulator and the
-/// reference finish before they return. Copies share their variants, and many threads may call at once.
+/// caller's current CUDA context and returns: only loading a new variant may wait, and CUDA graphs capture it. The
+/// emulator and the reference finish before they return. Copies share their variants, and many threads may call at
+/// once.
 class Function {
  public:
   explicit Function(std::shared_ptr<jit::Dispatcher> dispatcher) : dispatcher_(std::move(dispatcher)) {}
