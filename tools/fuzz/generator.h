@@ -59,7 +59,8 @@ class Generator {
   static bool keeps_small(DType from, DType to) { return !is_signed_integer(from) || !is_unsigned_integer(to); }
 
   // layouts.cpp
-  FragmentLayout fragment_layout(const Shape& shape);
+  /// Nothing if a thread would hold so much that NVRTC takes minutes.
+  std::optional<FragmentLayout> fragment_layout(const Shape& shape);
   SharedLayout shared_layout(DType type, const Shape& shape);
 
   // extremes.cpp

@@ -6,7 +6,7 @@
 namespace kiln::fuzz {
 
 // The digits are dealt in an order that differs from their order in the lane and warp numbers.
-FragmentLayout Generator::fragment_layout(const Shape& shape) {
+std::optional<FragmentLayout> Generator::fragment_layout(const Shape& shape) {
   FragmentLayout layout;
   layout.lane.assign(5, {2});
   for (int warps = threads_ / 32, factor = 2; warps > 1; ++factor) {
@@ -40,7 +40,9 @@ FragmentLayout Generator::fragment_layout(const Shape& shape) {
   for (int axis = rank - 1; axis >= 0; --axis) {
     if (covered[axis] < shape[axis]) layout.reg.push_back({ceil_div(shape[axis], covered[axis]), axis, covered[axis]});
   }
-  return layout;
+  int registers = 1;
+  for (const LayoutDigit& digit : layout.reg) registers *= digit.extent;
+  return registers <= 128 ? std::optional(layout) : std::nullopt;
 }
 
 SharedLayout Generator::shared_layout(DType type, const Shape& shape) {

@@ -126,8 +126,9 @@ Buffer Generator::new_tile(DType type, const Shape& shape, int shared_percent) {
   const bool shared = wanted && visible_.shared_bytes + bytes <= most_shared_bytes;
   if (shared) visible_.shared_bytes += bytes;
   if (!choices_.chance(tuned_ ? 3 : 12)) return script_.tile(shared, type, shape);
-  return shared ? script_.tile(type, shape, shared_layout(type, shape))
-                : script_.tile(type, shape, fragment_layout(shape));
+  if (shared) return script_.tile(type, shape, shared_layout(type, shape));
+  const std::optional<FragmentLayout> layout = fragment_layout(shape);
+  return layout ? script_.tile(type, shape, *layout) : script_.tile(false, type, shape);
 }
 
 Buffer Generator::new_written_tile(DType type, const Shape& shape, int shared_percent) {
