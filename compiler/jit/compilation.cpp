@@ -123,7 +123,14 @@ const std::string& Compiled::arch() const { return compilation_->program().arch;
 const std::string& Compiled::entry() const { return compilation_->program().entry; }
 const std::string& Compiled::source() const { return compilation_->program().source; }
 const std::string& Compiled::ptx() const { return compilation_->binary().ptx; }
-const std::string& Compiled::cubin() const { return compilation_->binary().cubin; }
+const std::string& Compiled::cubin() const {
+  const runtime::Binary& binary = compilation_->binary();
+  if (!binary.cubin.empty()) return binary.cubin;
+  throw Error({},
+              fmt::format("NVRTC {}.{} cannot make a cubin for {}", binary.nvrtc_version / 100,
+                          binary.nvrtc_version % 100, compilation_->program().arch),
+              "install an NVRTC that knows that target, or use the PTX");
+}
 const std::string& Compiled::log() const { return compilation_->binary().log; }
 
 Resources Compiled::resources() const {

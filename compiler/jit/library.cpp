@@ -109,7 +109,8 @@ Library build_library(const Kernel& kernel, const LibraryOptions& options) {
     const auto compilation =
         compile_variant(kernel.mlir(), target.arch, ladder[index % ladder.size()], options.compile);
     const runtime::Binary& binary = compilation->binary();
-    variants[index] = {compilation->program(), target.cubin ? binary.cubin : "", target.ptx() ? binary.ptx : ""};
+    variants[index] = {compilation->program(), target.cubin ? Compiled(compilation).cubin() : "",
+                       target.ptx() ? binary.ptx : ""};
   });
   return {name, runtime::aot::header_text(name, signature, describe(targets)),
           runtime::aot::source_text(name, variants)};

@@ -133,7 +133,7 @@ const GpuKernel::Loaded& GpuKernel::load(Context& context) {
                             newest / 100));
   }
   const RelaxedCapture relaxed;
-  const bool native = image_for(program.arch, gpu) == kiln_cubin_image;
+  const bool native = !binary_.cubin.empty() && image_for(program.arch, gpu) == kiln_cubin_image;
   Handle function = nullptr;
   check(driver().module_function(&function, context.module(native ? binary_.cubin : binary_.ptx, program.entry),
                                  program.entry.c_str()),

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/gpu_kernel.h"
 #include "runtime/support/fork_gate.h"
 #include "runtime/support/installation.h"
 #include "runtime/support/system.h"
@@ -209,6 +210,13 @@ Binary run_nvrtc(const std::string& source, const std::string& entry, const Nvrt
   result = api.compile(program, static_cast<int>(flags.size()), flags.data());
   Binary binary{.nvrtc_version = api.version};
   binary.log = fetch(program, api.log_size, api.log, true);
+  // The source for a GPU after Hopper uses nothing that sm_90 lacks, and the driver compiles its PTX for any of them.
+  if (result == invalid_option && cuda::ArchName(options.arch).version > 90) {
+    binary = run_nvrtc(source, entry, {"sm_90", options.line_info});
+    binary.cubin.clear();
+    binary.log.insert(0, fmt::format("This NVRTC lacks {}, so the code is PTX of sm_90.\n", options.arch));
+    return binary;
+  }
   if (result == invalid_option) {
     throw Error({},
                 fmt::format("NVRTC {}.{} cannot compile for {}", api.version / 100, api.version % 100, options.arch),

@@ -34,6 +34,13 @@ TEST_F(Compile, ShowsItsWork) {
   EXPECT_EQ(compiled.resources().threads, 128);
 }
 
+TEST_F(Compile, ATargetThatNvrtcLacksGetsOnlyPtx) {
+  const Compiled compiled = compile(product(), "sm_199");
+  EXPECT_THAT(compiled.ptx(), HasSubstr(".target sm_90\n"));
+  EXPECT_THAT(compiled.log(), HasSubstr("lacks sm_199"));
+  EXPECT_THAT(error_of([&] { compiled.cubin(); }), HasSubstr("cannot make a cubin for sm_199"));
+}
+
 TEST_F(Compile, PreciseForbidsFusing) {
   EXPECT_THAT(compile(scale_rows({{"bias", 3.0}}), "sm_75").ptx(), HasSubstr("fma."));
   EXPECT_THAT(compile(scale_rows({{"bias", 3.0}}), "sm_75", {.precise = true}).ptx(),
