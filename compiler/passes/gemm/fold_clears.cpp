@@ -20,13 +20,14 @@ void fold_clears(tile::KernelOp kernel) {
     }
     auto loop = dyn_cast<scf::ForOp>(mma->getParentOp());
     Operation* clear = loop ? clear_before(loop, mma.getC()) : nullptr;
+    if (!clear) continue;
     auto interferes = [&](Operation* user) { return loop->isAncestor(user) && !isa<tile::MmaOp>(user); };
     auto comes_first = [&](Operation* user) {
       Operation* statement = loop.getBody()->findAncestorOpInBlock(*user);
       return statement && statement->isBeforeInBlock(mma);
     };
     const SmallVector<Operation*> users = users_of(mma.getC());
-    if (!clear || llvm::any_of(users, interferes) || llvm::any_of(users, comes_first)) continue;
+    if (llvm::any_of(users, interferes) || llvm::any_of(users, comes_first)) continue;
     mma.getAccumulateMutable().assign(builder(loop.getInductionVar()) > loop.getLowerBound());
     builder.setInsertionPoint(loop);
     builder.branch(builder(loop.getUpperBound()) <= loop.getLowerBound(), [&] { builder.clone(*clear); });

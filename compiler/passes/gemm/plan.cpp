@@ -69,9 +69,7 @@ bool wants_whole_rows(tile::GemmOp gemm) {
 std::optional<WarpSplit> choose_split(tile::GemmOp gemm, const Instruction& instruction) {
   const int unit = instruction.warpgroup ? 4 : 1, units = threads_of(gemm) / layout::warp_size / unit;
   const layout::Fragment* existing = layout_of(gemm.getC());
-  const bool whole_rows = instruction.warpgroup || wants_whole_rows(gemm), whole_columns = is_fragment(gemm.getB());
-  std::optional<WarpSplit> best;
-  std::tuple<bool, int, int, int> least;
+  SmallVector<WarpSplit> splits;
   for (int along_m = 1; along_m <= units; ++along_m) {
     for (int along_n = 1; along_m * along_n <= units; ++along_n) {
       if (units % (along_m * along_n) != 0) continue;
@@ -82,13 +80,18 @@ std::optional<WarpSplit> choose_split(tile::GemmOp gemm, const Instruction& inst
       const WarpSplit split{along_m, along_n, units / (along_m * along_n), tiles_m, tiles_n * 8};
       const bool exact = tiles_m * along_m * instruction.m == gemm.getM() && split.width * along_n == gemm.getN();
       if (instruction.warpgroup && !exact) continue;
-      const int crossings = whole_rows ? along_n : whole_columns ? along_m : 0;
-      const std::tuple cost(existing && *existing != accumulator_layout(instruction, split), tiles_m * tiles_n,
-                            crossings, (tiles_m * instruction.m + split.width) * 64 + along_m * along_n);
-      if (!best || cost < least) std::tie(best, least) = std::pair(split, cost);
+      if (existing && *existing == accumulator_layout(instruction, split)) return split;
+      splits.push_back(split);
     }
   }
-  return best;
+  if (splits.empty()) return std::nullopt;
+  const bool whole_rows = instruction.warpgroup || wants_whole_rows(gemm), whole_columns = is_fragment(gemm.getB());
+  auto cost = [&](const WarpSplit& split) {
+    const auto [along_m, along_n, copies, tiles_m, width, widened] = split;
+    const int crossings = whole_rows ? along_n : whole_columns ? along_m : 0;
+    return std::tuple(tiles_m * width, crossings, (tiles_m * instruction.m + width) * 64 + along_m * along_n);
+  };
+  return *llvm::min_element(splits, [&](const WarpSplit& a, const WarpSplit& b) { return cost(a) < cost(b); });
 }
 
 bool plan_warpgroups(tile::GemmOp gemm, GemmPlan& plan) {
