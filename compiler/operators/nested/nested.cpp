@@ -114,11 +114,12 @@ class Lines {
 }  // namespace
 
 void nested_bmm(const Matrices& a, const Matrices& b, const Matrices& out, const NestedBmmOptions& options) {
-  std::vector<Member> members = checked_members(a, b, out);
+  const std::vector<Member> given = checked_members(a, b, out);
   const TensorView model =
-      members.empty() ? TensorView(static_cast<void*>(nullptr), f16, {0, 0}, Memory::host) : members.front().out;
+      given.empty() ? TensorView(static_cast<void*>(nullptr), f16, {0, 0}, Memory::host) : given.front().out;
   Launcher::run("nested_bmm", options.call, model, [&](Launcher& launcher) {
-    check_memory(members, launcher.device().memory());
+    check_memory(given, launcher.device().memory());
+    std::vector<Member> members = given;  // repacking redirects them, and this may run twice
     std::erase_if(members, [](const Member& member) { return member.out.size() == 0; });
 
     std::int64_t outputs = 0, depth = 0;

@@ -69,6 +69,20 @@ TEST_P(Nested, MoreMembersThanOneLaunchHolds) {
   expect_products();
 }
 
+TEST_P(Nested, ARecordThatCannotRepackChangesNothing) {
+  const runtime::TemporaryFolder folder;
+  const ScopedVariable records("KILN_TUNING_FILE", (folder.path() / "tuning.json").string());
+  add(f16, {{13, 7, 9, 2}});
+  ops::Plan plan;
+  ops::nested_bmm(a, b, out, {{.device = device(), .action = ops::Action::check, .plan = &plan}});
+  for (const int rows : {1 << 20, 0}) {
+    store_tuning_record(default_tuning_file(),
+                        {"nested_bmm", plan.shape, device().name(), device().arch(), {{"repack_rows", rows}}});
+    ops::nested_bmm(a, b, out, {here()});
+    expect_products();
+  }
+}
+
 TEST_P(Nested, AnyOperandMayBeDense) {
   add(f16, {{3, 40, 24}, {70, 40, 24}});
   const TensorView weights = holding(f16, {2, 24, 40}, numbers({2, 24, 40}, 2));
