@@ -53,12 +53,6 @@ int driver_version() {
   return get != nullptr && get(&version) == 0 ? version / 1000 * 100 + version % 1000 / 10 : 0;
 }
 
-void* driver_function(const char* name) {
-  driver();
-  if (void* function = ::dlsym(open_driver(), name)) return function;
-  throw Error({}, fmt::format("the NVIDIA driver is too old: it lacks {}", name));
-}
-
 const Driver& driver() {
   // Never destroyed, since an array may be freed while the process exits.
   static const Loaded& loaded = *new Loaded(load());

@@ -80,6 +80,8 @@ struct alignas(8) PoolProperties {
      const std::uint32_t* box, const std::uint32_t* steps, int interleave, int swizzle, int promotion, int fill)) \
   X(allocate, cuMemAlloc_v2, (Address* address, std::size_t bytes)) \
   X(free, cuMemFree_v2, (Address address)) \
+  X(pin, cuMemHostRegister_v2, (void* memory, std::size_t bytes, unsigned flags)) \
+  X(pinned_address, cuMemHostGetDevicePointer_v2, (Address* address, void* memory, unsigned flags)) \
   X(create_pool, cuMemPoolCreate, (Handle* pool, const PoolProperties* properties)) \
   X(set_pool_attribute, cuMemPoolSetAttribute, (Handle pool, int attribute, void* value)) \
   X(allocate_async, cuMemAllocFromPoolAsync, (Address* address, std::size_t bytes, Handle pool, Stream stream)) \
@@ -117,9 +119,6 @@ struct Driver {
 
 /// The newest CUDA that the driver can run, such as 1204 for 12.4, or 0 if there is no driver. It starts nothing.
 int driver_version();
-
-/// A function that few programs need. Throws `Error` if the driver lacks it.
-void* driver_function(const char* name);
 
 /// The initialised driver. Throws an `Error` that says what is missing.
 const Driver& driver();

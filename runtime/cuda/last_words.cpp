@@ -18,13 +18,10 @@ alignas(KILN_LAST_WORDS_BYTES) std::array<char, KILN_LAST_WORDS_BYTES> words;
 Address map_last_words() {
   constexpr unsigned portable_and_mapped = 3;
   constexpr Result already_registered = 712;
-  auto* const pin = reinterpret_cast<Result (*)(void*, std::size_t, unsigned)>(driver_function("cuMemHostRegister_v2"));
-  auto* const find =
-      reinterpret_cast<Result (*)(Address*, void*, unsigned)>(driver_function("cuMemHostGetDevicePointer_v2"));
   const RelaxedCapture relaxed;
-  const Result pinned = pin(words.data(), words.size(), portable_and_mapped);
+  const Result pinned = driver().pin(words.data(), words.size(), portable_and_mapped);
   Address address = 0;
-  check(pinned != 0 && pinned != already_registered ? pinned : find(&address, words.data(), 0),
+  check(pinned != 0 && pinned != already_registered ? pinned : driver().pinned_address(&address, words.data(), 0),
         "map a page of host memory");
   return address;
 }
