@@ -99,8 +99,7 @@ Value open_serial(Trace& trace, const detail::LoopPlan& plan) {
   if (plan.stages.value_or(0) < 0)
     trace.refuse(fmt::format("a loop cannot have {} stages", *plan.stages), "give 0 or more");
   auto here = [&](const Value& value) { return Operand(value, plan.where); };
-  const DType type = common_type(trace, plan.bounds);
-  const DType wide = known_integer(trace, plan.bounds[2]) == INT32_MIN ? i64 : index_type(type);
+  const DType type = common_type(trace, plan.bounds), wide = index_type(type);
   need_integer(trace, type);
   auto widened = [&](const Value& bound) { return here(trace.wrap({operand_as(trace, bound, wide), wide})); };
   const Operand begin = widened(plan.bounds[0]), end = widened(plan.bounds[1]), step = widened(plan.bounds[2]);

@@ -80,6 +80,21 @@ TEST_P(ExtremeIndices, LoopsCountLikeARange) {
   }
 }
 
+TEST_P(ExtremeIndices, TheLeastStepMayBeAConstant) {
+  const Kernel traced = kernel("steps", [] {
+    const Tensor y = inout("Y", i32, {3});
+    grid({1}, 32);
+    Var trip = var(i32, 0);
+    for (const Value i : serial(INT_MAX, INT_MIN, INT_MIN)) {
+      y(trip) = i;
+      trip += 1;
+    }
+  });
+  const TensorView y = holding(i32, {3}, {7, 7, 7});
+  device().compile(traced)(y);
+  EXPECT_EQ(mismatch(y, {INT_MAX, -1, 7}), "");
+}
+
 TEST_P(ExtremeIndices, AFarViewReadsZeros) {
   const Function f = device().compile(kernel("window", [] {
     const Tensor x = input("X", f16, {dim("M"), 64}), given = input("given", i32, {2}), y = output("Y", f16, {16, 64});
