@@ -11,7 +11,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/module.h"
-#include "runtime/support/fork_gate.h"
 
 namespace kiln::compiler {
 
@@ -163,7 +162,6 @@ std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view m
 }  // namespace
 
 runtime::Program build_program(std::string_view mlir, const PipelineOptions& options) {
-  const runtime::ForkGuard guard;
   Target::named(options.arch);
   const std::unique_ptr<MLIRContext> context = make_context();
   std::optional<runtime::Program> program = attempt(*context, mlir, options, /*frugal=*/false);
