@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "dialects/tile/types.h"
+
 namespace kiln::compiler {
 
 /// Of the value read as signed; an `i1` is 0 or 1.
@@ -19,8 +21,7 @@ struct Facts {
   std::int64_t bits() const;
 };
 
-/// Holds an op's result to `array<i64: low, high>`.
-inline constexpr llvm::StringLiteral range_attribute = "tile.range";
+inline constexpr auto range_attribute = tile::TileDialect::RangeAttrHelper::getNameStr();
 
 using Assumptions = llvm::SmallDenseMap<mlir::Value, Facts, 16>;
 

@@ -14,7 +14,7 @@ using runtime::Expr;
 namespace {
 
 Expr count_blocks(tile::KernelOp kernel, const runtime::Signature& signature) {
-  auto cluster_axis = kernel->getAttrOfType<IntegerAttr>(cluster_attribute);
+  auto cluster_axis = kernel->getAttrOfType<IntegerAttr>(cluster_axis_attribute);
   std::optional<Expr> blocks;
   for (auto [axis, given] : llvm::enumerate(signature.grid)) {
     Expr extent = given;
@@ -92,8 +92,8 @@ OwningOpRef<simt::KernelOp> lower_to_simt(tile::KernelOp kernel, runtime::Progra
   kernel.getContext()->loadDialect<simt::SimtDialect>();
   program.persistent = program.dependent_launch = holds<tile::RolesOp>(kernel);
   program.threads = threads_of(kernel);
-  program.cluster = kernel->hasAttr(cluster_attribute) ? 2 : 1;
-  program.shared_bytes = static_cast<int>(kernel->getAttrOfType<IntegerAttr>(offset_attribute).getInt());
+  program.cluster = kernel->hasAttr(cluster_axis_attribute) ? 2 : 1;
+  program.shared_bytes = static_cast<int>(kernel->getAttrOfType<IntegerAttr>(shared_bytes_attribute).getInt());
   program.blocks = count_blocks(kernel, program.signature);
   describe_kernel(kernel, program.report);
 

@@ -38,8 +38,7 @@ void advance(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
 
 // A ring's "full" barriers come first, then its "empty" ones.
 Int barrier_at(tile::RingOp ring, Int slot, bool empty) {
-  return slot * barrier_bytes +
-         (ring->getAttrOfType<IntegerAttr>(offset_attribute).getInt() + (empty ? stages_of(ring) * barrier_bytes : 0));
+  return slot * barrier_bytes + (static_cast<int>(*ring.getBarriers()) + (empty ? stages_of(ring) * barrier_bytes : 0));
 }
 
 void take(Emitter& emit, tile::RingOp ring, const Cursor& cursor, bool empty) {

@@ -16,9 +16,6 @@ struct Pass {
 /// In the order in which they run. A pass may appear more than once.
 llvm::ArrayRef<Pass> tile_passes();
 
-/// On the kernel, for a second attempt: spend no shared memory on speed.
-inline constexpr llvm::StringLiteral frugal_attribute = "tile.frugal";
-
 void simplify(tile::KernelOp kernel);
 void widen_indices(tile::KernelOp kernel);
 void guard_indices(tile::KernelOp kernel);

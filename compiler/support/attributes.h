@@ -11,42 +11,25 @@
 
 namespace kiln::compiler {
 
-// On the kernel, given by the caller.
-inline constexpr llvm::StringLiteral arch_attribute = "tile.arch";        // sm_80 if absent
-inline constexpr llvm::StringLiteral precise_attribute = "tile.precise";  // a unit
-inline constexpr llvm::StringLiteral wide_attribute = "tile.wide";        // a unit: the variant has wide indices
-/// On the kernel: a copy of the grid's thread count, which spares a search past every constant.
-inline constexpr llvm::StringLiteral threads_attribute = "tile.threads";
-/// On a `tile.tensor`: `array<i32: unit_axis, alignment, whole_rows, long_axis>`. If absent, the best row-major facts.
-inline constexpr llvm::StringLiteral facts_attribute = "tile.facts";
-
-/// On a statement: its comment in the printed source.
-inline constexpr llvm::StringLiteral comment_attribute = "tile.comment";
-/// On a `tile.atomic` that the author wrote outside `parallel`.
-inline constexpr llvm::StringLiteral ordering_attribute = "tile.ordering";
-/// On a shared `tile.alloc` whose layout the author gave. On a `tile.ring` that is filled through registers, whose two
-/// stages are final.
-inline constexpr llvm::StringLiteral pinned_attribute = "tile.pinned";
-/// On a `tile.ring` whose slots beyond the first are the first to go when memory is short.
-inline constexpr llvm::StringLiteral spare_attribute = "tile.spare";
-/// On a `tile.parallel` that copies a tensor to a shared tile by cp.async: the elements of each copy.
-inline constexpr llvm::StringLiteral async_attribute = "tile.async";
-/// On a `tile.parallel` that copies a window of a tensor to a shared tile, and so has no use for the L1 cache.
-inline constexpr llvm::StringLiteral streaming_attribute = "tile.streaming";
-/// On a `tile.parallel` that ends in an `scf.if`, does nothing else, and seldom takes it: a thread tests all of its
-/// iterations first, and branches once.
-inline constexpr llvm::StringLiteral seldom_attribute = "tile.seldom";
-/// On a `tile.release` or a `tile.parallel` that frees or fills another slot than the statements before it read.
-inline constexpr llvm::StringLiteral settled_attribute = "tile.settled";
-/// On a shared `tile.alloc`: where its first slot starts. On a handed `tile.ring`: where its barriers do. On the
-/// kernel: where shared memory ends.
-inline constexpr llvm::StringLiteral offset_attribute = "tile.offset";
-/// On the `scf.for` whose trips are the author's blocks.
-inline constexpr llvm::StringLiteral blocks_attribute = "tile.blocks";
-/// On the kernel: the grid axis along which the blocks of a cluster lie.
-inline constexpr llvm::StringLiteral cluster_attribute = "tile.cluster_axis";
-/// On a loop that finishes the work of the trip before.
-inline constexpr llvm::StringLiteral rotated_attribute = "tile.rotated";
+// dialects/tile/base.td declares these, with their types and meanings.
+inline constexpr auto arch_attribute = tile::TileDialect::ArchAttrHelper::getNameStr();
+inline constexpr auto precise_attribute = tile::TileDialect::PreciseAttrHelper::getNameStr();
+inline constexpr auto wide_attribute = tile::TileDialect::WideAttrHelper::getNameStr();
+inline constexpr auto frugal_attribute = tile::TileDialect::FrugalAttrHelper::getNameStr();
+inline constexpr auto threads_attribute = tile::TileDialect::ThreadsAttrHelper::getNameStr();
+inline constexpr auto shared_bytes_attribute = tile::TileDialect::SharedBytesAttrHelper::getNameStr();
+inline constexpr auto cluster_axis_attribute = tile::TileDialect::ClusterAxisAttrHelper::getNameStr();
+inline constexpr auto facts_attribute = tile::TileDialect::FactsAttrHelper::getNameStr();
+inline constexpr auto pinned_attribute = tile::TileDialect::PinnedAttrHelper::getNameStr();
+inline constexpr auto offset_attribute = tile::TileDialect::OffsetAttrHelper::getNameStr();
+inline constexpr auto comment_attribute = tile::TileDialect::CommentAttrHelper::getNameStr();
+inline constexpr auto ordering_attribute = tile::TileDialect::OrderingAttrHelper::getNameStr();
+inline constexpr auto async_attribute = tile::TileDialect::AsyncAttrHelper::getNameStr();
+inline constexpr auto streaming_attribute = tile::TileDialect::StreamingAttrHelper::getNameStr();
+inline constexpr auto seldom_attribute = tile::TileDialect::SeldomAttrHelper::getNameStr();
+inline constexpr auto settled_attribute = tile::TileDialect::SettledAttrHelper::getNameStr();
+inline constexpr auto blocks_attribute = tile::TileDialect::BlocksAttrHelper::getNameStr();
+inline constexpr auto rotated_attribute = tile::TileDialect::RotatedAttrHelper::getNameStr();
 
 tile::KernelOp kernel_of(mlir::Operation* op);
 tile::GridOp grid_of(tile::KernelOp kernel);

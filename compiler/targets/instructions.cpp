@@ -102,7 +102,7 @@ bool Instruction::has_width(int width) const {
 std::optional<Instruction> find_instruction(const Target& target, Family family, bool warpgroup, bool is_sparse) {
   // From sm_90 on, ptxas emulates the 4-bit mma.sync; on sm_90 the fp8 one too. Widening is faster.
   const bool emulated = (family == integer4 && target.version >= 90) || (family == float8 && target.version == 90);
-  if (warpgroup ? !target.hopper : emulated) return std::nullopt;
+  if (warpgroup ? !target.has_wgmma : emulated) return std::nullopt;
   std::optional<Instruction> best;
   for (const Instruction& entry : table) {
     if (entry.first_version <= target.version && entry.family == family && entry.warpgroup == warpgroup &&

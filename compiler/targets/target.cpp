@@ -46,8 +46,8 @@ Target Target::named(std::string_view arch) {
     throw Error({}, fmt::format("'{}' is not an architecture that Kiln knows", arch),
                 "use sm_75, sm_80, sm_86, sm_89, sm_90a or a later one");
   }
-  Target target{std::string(arch),    version, arch == "sm_90a", 0, limits.shared_per_sm_kib * 1024,
-                limits.threads_per_sm};
+  Target target{std::string(arch), version, 0, limits.shared_per_sm_kib * 1024, limits.threads_per_sm};
+  target.has_wgmma = target.has_tma = target.has_clusters = arch == "sm_90a";
   target.shared_per_block = target.shared_per_sm - target.reserved_shared();
   return target;
 }

@@ -15,12 +15,50 @@ def Tile_Dialect : Dialect {
     Tiles are mutable buffers with one layout each. Scalars are SSA values of `arith`, `math` and `scf`, so their
     integer types have no sign; the element type of a tile or tensor has one (`i8` is signed, `ui8` unsigned).
     Arithmetic on the author's `i32` and `i64` carries `overflow<nsw>`; all other integer arithmetic wraps.
-    An `scf.for` with a `tile.stages` attribute is a `pipelined` loop. Every loop's step is positive.
+    Every loop's step is positive.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect", "::mlir::scf::SCFDialect"];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+
+  // What passes tell each other. Only `stages` is part of the stored format.
+  let discardableAttrs = (ins
+    // On the kernel, from the caller.
+    "::mlir::StringAttr":$arch,  // sm_80 if absent
+    "::mlir::UnitAttr":$precise,
+    "::mlir::UnitAttr":$wide,    // the variant has wide indices
+    "::mlir::UnitAttr":$frugal,  // a second attempt: spend no shared memory on speed
+    // On the kernel, from passes.
+    "::mlir::IntegerAttr":$threads,       // a copy of the grid's, which spares a search past every constant
+    "::mlir::IntegerAttr":$shared_bytes,  // where shared memory ends
+    "::mlir::IntegerAttr":$cluster_axis,  // the grid's axis along which the blocks of a cluster lie
+
+    // On a `tile.tensor`: unit axis, alignment, whole rows, long axis. If absent, the best row-major facts.
+    "::mlir::DenseI32ArrayAttr":$facts,
+    // On a shared `tile.alloc`.
+    "::mlir::UnitAttr":$pinned,     // the author gave its layout
+    "::mlir::IntegerAttr":$offset,  // where its first slot starts
+    // On an op that gives an integer: its least and greatest value.
+    "::mlir::DenseI64ArrayAttr":$range,
+    // On a statement: its comment in the printed source.
+    "::mlir::StringAttr":$comment,
+    // On a `tile.atomic`: the author wrote it outside `parallel`.
+    "::mlir::UnitAttr":$ordering,
+
+    // On a `tile.parallel`.
+    "::mlir::IntegerAttr":$async,   // it copies to a shared tile by cp.async, this many elements at a time
+    "::mlir::UnitAttr":$streaming,  // it copies a window to a shared tile, and so has no use for L1
+    "::mlir::UnitAttr":$seldom,     // all it does is a branch that is seldom taken: test all iterations, branch once
+    // On a `tile.release` or a `tile.parallel`: it frees or fills another slot than the statements before it read.
+    "::mlir::UnitAttr":$settled,
+
+    // On an `scf.for`.
+    "::mlir::IntegerAttr":$stages,  // it is `pipelined`
+    "::mlir::UnitAttr":$blocks,     // its trips are the author's blocks
+    "::mlir::UnitAttr":$rotated     // it finishes the work of the trip before
+  );
   let extraClassDeclaration = [{
     void add_program_ops();
     void add_schedule_ops();

@@ -88,8 +88,11 @@ def Tile_RingOp : Tile_Op<"ring"> {
   let description = [{
     Between `tile.acquire` and `tile.commit` the tiles name the slot being filled, elsewhere the one last waited for.
     A `handed` ring passes slots between roles by mbarriers; the others count `cp.async` groups.
+    `barriers` is where those mbarriers start in shared memory. A ring that is filled `through_registers` has two
+    stages, which are final. The slots of a `spare` ring beyond its first are the first to go when memory is short.
   }];
-  let arguments = (ins Variadic<Tile_Buffer>:$tiles, I32Attr:$stages, UnitAttr:$handed);
+  let arguments = (ins Variadic<Tile_Buffer>:$tiles, I32Attr:$stages, UnitAttr:$handed,
+                       UnitAttr:$through_registers, UnitAttr:$spare, OptionalAttr<I32Attr>:$barriers);
   let results = (outs Tile_Ring:$result);
   let assemblyFormat = "$tiles `stages` $stages attr-dict `:` type($tiles)";
 }

@@ -60,6 +60,12 @@ std::optional<DType> find_dtype(Type type) {
   return std::nullopt;
 }
 
+// Whether `op` has `name` as one of these declared attributes, with its declared type.
+template <typename... Helpers>
+bool has_declared(Operation* op, StringAttr name) {
+  return ((name == Helpers::getNameStr() && Helpers(op->getContext()).isAttrPresent(op)) || ...);
+}
+
 ParseResult parse_digits(AsmParser& parser, StringRef keyword, layout::Digits& digits) {
   if (parser.parseKeyword(keyword)) return failure();
   return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&]() -> ParseResult {
@@ -84,6 +90,16 @@ void print_digits(AsmPrinter& printer, StringRef keyword, const layout::Digits& 
 }
 
 }  // namespace
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation* op, NamedAttribute attribute) {
+  if (has_declared<ArchAttrHelper, PreciseAttrHelper, WideAttrHelper, FrugalAttrHelper, ThreadsAttrHelper,
+                   SharedBytesAttrHelper, ClusterAxisAttrHelper, FactsAttrHelper, PinnedAttrHelper, OffsetAttrHelper,
+                   RangeAttrHelper, CommentAttrHelper, OrderingAttrHelper, AsyncAttrHelper, StreamingAttrHelper,
+                   SeldomAttrHelper, SettledAttrHelper, BlocksAttrHelper, RotatedAttrHelper, StagesAttrHelper>(
+          op, attribute.getName()))
+    return success();
+  return op->emitError() << "the attribute " << attribute.getName().getValue() << " is unknown or has the wrong type";
+}
 
 void TileDialect::initialize() {
   addTypes<TensorType, BufferType, RingType>();

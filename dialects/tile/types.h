@@ -5,22 +5,23 @@
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/Dialect.h>
+#include <mlir/IR/Operation.h>
 
 #include "dialects/layout/fragment.h"
 
-#include "dialects/tile/dialect.h.inc"
 #include "dialects/tile/enums.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/tile/types.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/tile/attributes.h.inc"
+// It names the attributes.
+#include "dialects/tile/dialect.h.inc"
 
 namespace kiln::tile {
 
 /// The version of the stored form of a kernel that this Kiln writes.
 inline constexpr int format_version = 1;
-/// Marks an `scf.for` as `pipelined`, and holds its stages as an `i32`.
-inline constexpr llvm::StringLiteral stages_attribute = "tile.stages";
+inline constexpr auto stages_attribute = TileDialect::StagesAttrHelper::getNameStr();
 
 /// The element type of a tile or tensor of `type`, with its sign.
 mlir::Type element_type(mlir::MLIRContext* context, DType type);

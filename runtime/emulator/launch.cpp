@@ -65,7 +65,7 @@ Launch::Launch(const Program& launched, std::span<void* const> values, std::int6
       options(chosen),
       blocks(static_cast<int>(block_count)),
       version(version_of(launched.arch)),
-      hopper(launched.arch == "sm_90a"),
+      has_warpgroups(launched.arch == "sm_90a"),
       parameters(values.begin(), values.end()),
       random(chosen.seed) {
   if (values.size() != program.parameters.size() || call.arguments.size() != program.signature.arguments.size()) {

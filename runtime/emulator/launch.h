@@ -49,7 +49,7 @@ struct Launch {
   const EmulatorOptions& options;
   int blocks = 0;
   int version = 0;  // 90 for sm_90a
-  bool hopper = false;
+  bool has_warpgroups = false;
   int entry_registers = 0;  // of each thread
   void (*start)(void* const* parameters) = nullptr;
   std::vector<void*> parameters;

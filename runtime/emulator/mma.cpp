@@ -41,7 +41,7 @@ const MatrixInstruction& matrix_instruction(const Thread& thread, const char* sp
   }
   const std::optional<MatrixInstruction> parsed = parse_matrix_instruction(spelling);
   if (!parsed) thread.report(fmt::format("there is no instruction {}", spelling));
-  thread.require(parsed->warpgroup ? launch.hopper : launch.version >= parsed->first_version, spelling);
+  thread.require(parsed->warpgroup ? launch.has_warpgroups : launch.version >= parsed->first_version, spelling);
   launch.product.prepare();
   return launch.instructions.emplace_back(*parsed);
 }

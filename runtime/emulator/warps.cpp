@@ -80,7 +80,7 @@ void sync_cluster(Thread& thread) {
 }
 
 std::span<Warp* const> warpgroup_of(const Thread& thread, std::string_view instruction) {
-  thread.require(thread.launch().hopper, instruction);
+  thread.require(thread.launch().has_warpgroups, instruction);
   const std::size_t group = thread.index / (4 * warp_size);
   if (group >= thread.block->warpgroups.size()) {
     thread.report(fmt::format("{} needs a whole warpgroup of 128 threads", instruction));

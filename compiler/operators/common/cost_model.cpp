@@ -45,7 +45,7 @@ double overlapped(double first, double second) { return std::max(first, second) 
 
 Machine Machine::of(const Device& device) {
   const compiler::Target target = compiler::Target::named(device.arch());
-  return {target.version, target.hopper, device.sm_count(), target.shared_per_block, target.shared_per_sm};
+  return {target.version, target.has_wgmma, device.sm_count(), target.shared_per_block, target.shared_per_sm};
 }
 
 double multiply_rate(const Machine& machine, DType type, bool tf32) {

@@ -209,7 +209,7 @@ void explain(tile::GemmOp gemm, const std::optional<GemmPlan>& plan) {
     remark(gemm, fmt::format("{}x{}x{} is padded to {}x{}x{}", gemm.getM(), gemm.getN(), gemm.getK(), layout.span(0),
                              layout.span(1), depth));
   }
-  if (target.hopper && !plan->instruction.warpgroup && plan->a != f64) {
+  if (target.has_wgmma && !plan->instruction.warpgroup && plan->a != f64) {
     remark(gemm,
            "wgmma needs a multiple of 128 threads, of 64 rows, of 8 columns and of 32 bytes of K; this gemm uses "
            "mma.sync");

@@ -17,10 +17,14 @@ void allocate_shared(tile::KernelOp kernel) {
   const Target target = target_of(kernel);
   SmallVector<Value> tiles;
   for (auto [op, offset] : plan.offsets) {
-    op->setAttr(offset_attribute, IntegerAttr::get(IntegerType::get(kernel.getContext(), 32), offset));
-    if (isa<tile::AllocOp>(op)) tiles.push_back(op->getResult(0));
+    if (auto ring = dyn_cast<tile::RingOp>(op)) {
+      ring.setBarriers(offset);
+    } else {
+      op->setAttr(offset_attribute, OpBuilder(kernel).getI32IntegerAttr(offset));
+      tiles.push_back(op->getResult(0));
+    }
   }
-  kernel->setAttr(offset_attribute, OpBuilder(kernel).getI32IntegerAttr(static_cast<int>(plan.bytes)));
+  kernel->setAttr(shared_bytes_attribute, OpBuilder(kernel).getI32IntegerAttr(static_cast<int>(plan.bytes)));
   if (plan.bytes <= target.shared_per_block) return;
 
   auto kib = [](int64_t bytes) { return llvm::divideCeilSigned(bytes, 1024); };

@@ -109,7 +109,8 @@ class Barriers {
     if (auto barrier = dyn_cast<tile::BarrierOp>(op))
       return {.first_barriers = {barrier}, .always_meets = true, .always_drains = barrier.getDrain()};
     // The stores that fill a slot through registers count from the wait for that slot.
-    const bool ends_stores = isa<tile::WaitOp>(op) && op->getOperand(0).getDefiningOp()->hasAttr(pinned_attribute);
+    const bool ends_stores =
+        isa<tile::WaitOp>(op) && op->getOperand(0).getDefiningOp<tile::RingOp>().getThroughRegisters();
     if ((isa<tile::WaitOp, tile::ReleaseOp>(op) && !ends_stores) || op->hasAttr(settled_attribute)) return summary;
     auto loop = dyn_cast<tile::ParallelOp>(op);
     const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();

@@ -30,13 +30,13 @@ bool shrink_staging(tile::KernelOp kernel) {
 void fit_rings(tile::KernelOp kernel) {
   constexpr unsigned deep = 4;  // beyond this, a slot is worth less than a second staging buffer
   SmallVector<tile::RingOp> rings = collect<tile::RingOp>(kernel);
-  llvm::erase_if(rings, [](tile::RingOp ring) { return ring->hasAttr(pinned_attribute); });
+  llvm::erase_if(rings, [](tile::RingOp ring) { return ring.getThroughRegisters(); });
   if (rings.empty()) return;
   const auto asked = llvm::map_to_vector(rings, [](tile::RingOp ring) { return ring.getStages(); });
   const int limit = target_of(kernel).shared_per_block;
   while (plan_shared(kernel).bytes > limit) {
     auto urgency = [](tile::RingOp ring) {
-      return std::pair(ring.getStages() > 1 && ring->hasAttr(spare_attribute), ring.getStages());
+      return std::pair(ring.getStages() > 1 && ring.getSpare(), ring.getStages());
     };
     tile::RingOp ring =
         *llvm::max_element(rings, [&](tile::RingOp a, tile::RingOp b) { return urgency(a) < urgency(b); });
@@ -45,7 +45,7 @@ void fit_rings(tile::KernelOp kernel) {
     ring.setStages(ring.getStages() - 1);
   }
   for (auto [ring, stages] : llvm::zip(rings, asked)) {
-    if (ring.getStages() < stages && !ring->hasAttr(spare_attribute)) {
+    if (ring.getStages() < stages && !ring.getSpare()) {
       remark(ring, fmt::format("shared memory has room for {} of the {} stages of {}", ring.getStages(), stages,
                                name_of(ring.getTiles().front())));
     }

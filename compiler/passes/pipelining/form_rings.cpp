@@ -104,7 +104,7 @@ void form_handed_rings(tile::KernelOp kernel, const FetchesByTile& by_tile) {
   for (const Candidate& candidate : rings) {
     // Outside pipelined loops, a second slot lets the next block's load start early, if there is room for it.
     tile::RingOp ring = declare_ring(kernel, candidate.tiles, std::max(candidate.stages, 2), /*handed=*/true);
-    if (candidate.stages == 0) ring->setAttr(spare_attribute, UnitAttr::get(kernel.getContext()));
+    ring.setSpare(candidate.stages == 0);
     for (auto [site, end] : llvm::zip(candidate.sites, candidate.last_fetches)) {
       Builder(site.fetch).make<tile::AcquireOp>(ring);
       Builder(site.first).make<tile::WaitOp>(ring);
@@ -178,7 +178,7 @@ void form_rings(tile::KernelOp kernel) {
   }
   if (kernel->hasAttr(frugal_attribute)) return;
   const int threads = threads_of(kernel);
-  if (pipelines && target.hopper && threads % warpgroup == 0 && threads <= most_consumers)
+  if (pipelines && target.has_tma && threads % warpgroup == 0 && threads <= most_consumers)
     form_handed_rings(kernel, by_tile);
   form_counted_rings(kernel, by_tile);
 }

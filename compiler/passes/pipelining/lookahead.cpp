@@ -80,7 +80,8 @@ tile::RingOp declare_ring(tile::KernelOp kernel, ArrayRef<Value> tiles, int stag
   for (const Value tile : tiles) tile.getDefiningOp()->moveBefore(grid);
   Builder builder(grid);
   builder.setLoc(without_name(tiles.front().getLoc()));
-  return builder.make<tile::RingOp>(tile::RingType::get(kernel.getContext()), tiles, stages, handed);
+  return builder.make<tile::RingOp>(tile::RingType::get(kernel.getContext()), tiles, stages, handed, false, false,
+                                    IntegerAttr());
 }
 
 std::string obstacle_to_lookahead(Operation* load, scf::ForOp loop) {

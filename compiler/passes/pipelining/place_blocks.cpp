@@ -167,7 +167,7 @@ class Placement {
       cluster_axis_ = -1;
       return;
     }
-    kernel_->setAttr(cluster_attribute, builder_.getI32IntegerAttr(cluster_axis_));
+    kernel_->setAttr(cluster_axis_attribute, builder_.getI32IntegerAttr(cluster_axis_));
     for (tile::FetchOp fetch : axes_[cluster_axis_].multicasts) fetch.setMulticast(true);
   }
 

@@ -113,7 +113,7 @@ void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
   // The last slot is filled in vain.
   builder.setInsertionPointAfter(loop);
   builder.branch(runs, [&] { builder.make<tile::WaitOp>(ring); });
-  ring->setAttr(pinned_attribute, builder.getUnitAttr());
+  ring.setThroughRegisters(true);
 }
 
 // Whether what `load` writes is a shared tile that the threads only read, in the rest of its trip.

@@ -56,7 +56,7 @@ bool reads_input(tile::FetchOp fetch) {
 
 void schedule_copies(tile::KernelOp kernel) {
   for (tile::RingOp ring : collect<tile::RingOp>(kernel)) {
-    if (!ring.getHanded() && !ring->hasAttr(pinned_attribute)) schedule(ring);
+    if (!ring.getHanded() && !ring.getThroughRegisters()) schedule(ring);
   }
 
   // Neighbouring fetches share a wait.

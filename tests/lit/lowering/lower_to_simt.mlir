@@ -1,7 +1,7 @@
 // RUN: %opt --lower-to-simt | FileCheck %s
 
 // CHECK-LABEL: "wide_accesses"
-tile.kernel "wide_accesses" version 1 attributes {tile.offset = 0 : i32} {
+tile.kernel "wide_accesses" version 1 attributes {tile.shared_bytes = 0 : i32} {
   %c512 = arith.constant 512 : i32
   %n = tile.scalar "n" : i32
   %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
@@ -19,7 +19,7 @@ tile.kernel "wide_accesses" version 1 attributes {tile.offset = 0 : i32} {
 }
 
 // CHECK-LABEL: "reduction"
-tile.kernel "reduction" version 1 attributes {tile.offset = 0 : i32} {
+tile.kernel "reduction" version 1 attributes {tile.shared_bytes = 0 : i32} {
   %zero = arith.constant 0.0 : f32
   %n = tile.scalar "n" : i32
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
@@ -33,7 +33,7 @@ tile.kernel "reduction" version 1 attributes {tile.offset = 0 : i32} {
 }
 
 // CHECK-LABEL: "operand_by_ldmatrix"
-tile.kernel "operand_by_ldmatrix" version 1 attributes {tile.offset = 8192 : i32} {
+tile.kernel "operand_by_ldmatrix" version 1 attributes {tile.shared_bytes = 8192 : i32} {
   %n = tile.scalar "n" : i32
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
   // CHECK: simt.call "load_matrices<f16, 4, false>"
@@ -55,7 +55,7 @@ tile.kernel "operand_by_ldmatrix" version 1 attributes {tile.offset = 8192 : i32
 }
 
 // CHECK-LABEL: "roles"
-tile.kernel "roles" version 1 attributes {tile.arch = "sm_90a", tile.offset = 16416 : i32} {
+tile.kernel "roles" version 1 attributes {tile.arch = "sm_90a", tile.shared_bytes = 16416 : i32} {
   %c0 = arith.constant 0 : i32
   %c512 = arith.constant 512 : i32
   %n = tile.scalar "n" : i32
@@ -74,7 +74,7 @@ tile.kernel "roles" version 1 attributes {tile.arch = "sm_90a", tile.offset = 16
   // CHECK: "wgmma_wait<0>"
   // CHECK: "arrive"
   %a = tile.alloc "a" {tile.offset = 0 : i32} : !shared
-  %ring = tile.ring %a stages 2 {handed, tile.offset = 16384 : i32} : !shared
+  %ring = tile.ring %a stages 2 {handed, barriers = 16384 : i32} : !shared
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
   tile.roles attributes {warps = 1 : i32} producer {
     tile.acquire %ring

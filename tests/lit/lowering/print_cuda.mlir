@@ -5,7 +5,7 @@
 // CHECK: f32 while{{[0-9]+}}
 // CHECK: Vec<f32, 1> two_words;
 // CHECK: print("a \042quote\042\n");
-tile.kernel "names" version 1 attributes {tile.offset = 0 : i32} {
+tile.kernel "names" version 1 attributes {tile.shared_bytes = 0 : i32} {
   %n = tile.scalar "N" : i32
   %x = tile.scalar "while" : f32
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
@@ -15,7 +15,7 @@ tile.kernel "names" version 1 attributes {tile.offset = 0 : i32} {
 }
 
 // CHECK-LABEL: __launch_bounds__(128) arithmetic(
-tile.kernel "arithmetic" version 1 attributes {tile.offset = 0 : i32} {
+tile.kernel "arithmetic" version 1 attributes {tile.shared_bytes = 0 : i32} {
   %a = tile.scalar "a" : i64
   %b = tile.scalar "b" : i64
   %n = tile.scalar "N" : i32
@@ -38,7 +38,7 @@ tile.kernel "arithmetic" version 1 attributes {tile.offset = 0 : i32} {
 // CHECK-DAG: const i64 [[OLD_P:[a-z0-9]+]] = [[P]];
 // CHECK: [[P]] = [[OLD_Q]];
 // CHECK: [[Q]] = [[OLD_P]];
-tile.kernel "swap" version 1 attributes {tile.offset = 0 : i32} {
+tile.kernel "swap" version 1 attributes {tile.shared_bytes = 0 : i32} {
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
   %a = tile.scalar "a" : i64

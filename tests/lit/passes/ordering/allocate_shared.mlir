@@ -8,7 +8,7 @@ tile.kernel "one_after_the_other" version 1 {
   %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
   %B = tile.tensor input "B"[%c512, %c512 : i32, i32] : !matrix
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
-  // CHECK-SAME: tile.offset = 8192
+  // CHECK-SAME: tile.shared_bytes = 8192
   // CHECK: tile.alloc "a" {tile.offset = 0 :
   // CHECK: tile.alloc "b" {tile.offset = 0 :
   %a = tile.alloc "a" : !shared
@@ -26,7 +26,7 @@ tile.kernel "a_loop_keeps_both_live" version 1 {
   %n = tile.scalar "n" : i32
   %B = tile.tensor input "B"[%c512, %c512 : i32, i32] : !matrix
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
-  // CHECK-SAME: tile.offset = 16384
+  // CHECK-SAME: tile.shared_bytes = 16384
   %a = tile.alloc "a" : !shared
   %b = tile.alloc "b" : !shared
   scf.for %k = %c0 to %n step %c1 : i32 {
@@ -38,8 +38,8 @@ tile.kernel "a_loop_keeps_both_live" version 1 {
 // CHECK-LABEL: "slots_and_their_barriers"
 tile.kernel "slots_and_their_barriers" version 1 attributes {tile.arch = "sm_90a"} {
   %n = tile.scalar "n" : i32
-  // CHECK-SAME: tile.offset = 24624
-  // CHECK: tile.ring {{.*}}tile.offset = 24576
+  // CHECK-SAME: tile.shared_bytes = 24624
+  // CHECK: tile.ring {{.*}}barriers = 24576
   %a = tile.alloc "a" : !shared
   %ring = tile.ring %a stages 3 {handed} : !shared
   %bx = tile.grid[%n] threads 128 : (i32) -> i32

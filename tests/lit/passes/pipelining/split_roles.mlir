@@ -43,7 +43,7 @@ tile.kernel "product" version 1 attributes {tile.arch = "sm_90a"} {
 tile.kernel "a_ring_of_the_consumers_own" version 1 attributes {tile.arch = "sm_90a"} {
   %n = tile.scalar "n" : i32
   %a = tile.alloc "a" : !shared
-  %ring = tile.ring %a stages 2 {tile.pinned} : !shared
+  %ring = tile.ring %a stages 2 {through_registers} : !shared
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
   // CHECK-NOT: tile.acquire
   // CHECK: } consumer {
