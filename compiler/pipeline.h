@@ -16,6 +16,8 @@ struct PipelineOptions {
   bool line_info = false;  // print `#line` directives that point at the author's file
   /// If set, receives the IR after each pass.
   std::function<void(std::string_view pass, std::string_view ir)> after_pass;
+  /// Of its `splits` only a merge in a cluster is fixed here; the variant and each call decide the rest.
+  Schedule schedule;
 };
 
 /// Compiles `mlir`, the text of one `tile.kernel`. Throws `Error` for a program that is refused or an unknown `arch`.

@@ -7,14 +7,16 @@ target_link_options(kiln_runtime INTERFACE LINKER:--build-id=sha1)
 set_source_files_properties(support/installation.cpp PROPERTIES COMPILE_DEFINITIONS
                             "KILN_VERSION=\"${PROJECT_VERSION}\";KILN_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\"")
 
-# Ahead-of-time libraries carry these two files.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/rules.inc aot/launcher.inc)
+# Ahead-of-time libraries carry these files.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/rules.inc launch/splitting.inc aot/launcher.inc)
 file(READ launch/rules.inc rules)
+file(READ launch/splitting.inc splitting)
 file(READ aot/launcher.inc launcher)
 file(CONFIGURE OUTPUT aot/texts.h @ONLY CONTENT [[
 #pragma once
 namespace kiln::runtime::aot {
-constexpr const char* rules_text = R"text(@rules@)text";
+constexpr const char* rules_text = R"text(@rules@
+@splitting@)text";
 constexpr const char* launcher_text = R"text(@launcher@)text";
 }
 ]])

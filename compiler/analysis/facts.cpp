@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "dialects/tile/ops.h"
+#include "dialects/tile/schedule_ops.h"
 
 namespace kiln::compiler {
 
@@ -153,6 +153,7 @@ class Prover {
     }
     if (isa<tile::DimOp>(op)) return {0, all.high};
     if (isa<tile::SmCountOp>(op)) return {1, all.high};
+    if (isa<tile::SplitOp, tile::PartOp>(op)) return {result.getResultNumber() == 1 ? 1 : 0, all.high >> 1};
     if (isa<tile::GridOp>(op)) return {0, std::max<int64_t>(operand(result.getResultNumber()).high, 1) - 1};
     if (auto promise = dyn_cast<tile::MultipleOp>(op)) {
       Facts facts = operand(0);

@@ -54,10 +54,13 @@ class Lifetimes {
   int next_ = 0;
 };
 
-// Whether the async proxy may use the tile at any time.
-bool is_permanent(tile::AllocOp alloc) {
+// A TMA store may read its tile at any time, and a producer may write its own from the start. It has no next block to
+// run on into where blocks merge in a cluster, and the merge needs the room.
+Interval life_of(tile::AllocOp alloc, const Lifetimes& lifetimes) {
+  if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<tile::FlushOp>)) return always;
   tile::RingOp ring = ring_of(alloc);
-  return (ring && ring.getHanded()) || llvm::any_of(alloc->getUsers(), llvm::IsaPred<tile::FlushOp>);
+  if (!ring || !ring.getHanded()) return lifetimes.of(alloc);
+  return schedule_of(alloc).merge_in_cluster ? Interval{0, lifetimes.of(alloc).last} : always;
 }
 
 }  // namespace
@@ -78,8 +81,7 @@ SharedPlan plan_shared(tile::KernelOp kernel) {
   kernel.walk([&](Operation* op) {
     constexpr int barrier_bytes = 8;
     if (auto alloc = dyn_cast<tile::AllocOp>(op); alloc && is_shared(alloc) && !alloc->use_empty()) {
-      pieces.push_back({op, is_permanent(alloc) ? always : lifetimes.of(alloc), shared_bytes_of(alloc),
-                        shared_layout_of(alloc).alignment()});
+      pieces.push_back({op, life_of(alloc, lifetimes), shared_bytes_of(alloc), shared_layout_of(alloc).alignment()});
     } else if (auto ring = dyn_cast<tile::RingOp>(op); ring && ring.getHanded()) {
       pieces.push_back({op, always, 2 * barrier_bytes * ring.getStages(), barrier_bytes});
     }

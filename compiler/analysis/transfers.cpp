@@ -44,16 +44,15 @@ SmallVector<int> Transfer::box() const {
   return box;
 }
 
-std::optional<SmallVector<int>> Transfer::half_box() const {
-  SmallVector<int> half = box();
-  int64_t boxes = 1;
-  for (auto [whole, part] : llvm::zip(layout.shape, half)) boxes *= whole / part;
-  if (half.size() != 2) return std::nullopt;
-  if (boxes % 2 == 0) return half;
-  int& lines = half[1 - layout.unit_axis];
-  if (lines % 16 != 0) return std::nullopt;
-  lines /= 2;
-  return half;
+std::optional<SmallVector<int>> Transfer::shared_box(int blocks) const {
+  SmallVector<int> part = box();
+  if (part.size() != 2) return std::nullopt;
+  const int64_t boxes = layout.shape[0] / part[0] * (layout.shape[1] / part[1]);
+  const int cuts = blocks / static_cast<int>(std::gcd<int64_t>(boxes, blocks));
+  int& lines = part[1 - layout.unit_axis];
+  if (cuts > 1 && lines % (8 * cuts) != 0) return std::nullopt;
+  lines /= cuts;
+  return part;
 }
 
 bool Transfer::suits_tma() const {

@@ -34,8 +34,8 @@ struct Transfer {
   llvm::SmallVector<int> sliding_axes() const;
   /// A box's extent along each of the tile's axes.
   llvm::SmallVector<int> box() const;
-  /// The box of which each block of a pair loads every other one, if the tile has an even number of such.
-  std::optional<llvm::SmallVector<int>> half_box() const;
+  /// The box of which each of so many `blocks` loads its share, if the tile has a multiple of that many.
+  std::optional<llvm::SmallVector<int>> shared_box(int blocks) const;
   /// What must hold at run time too.
   Int tma_condition(Builder& builder, bool store) const;
 

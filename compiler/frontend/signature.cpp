@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include "compiler/analysis/index_ranges.h"
+#include "compiler/analysis/reduction.h"
 #include "compiler/frontend/accesses.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/support/module.h"
+#include "runtime/launch/rules.h"
 #include "runtime/launch/tape.h"
 
 namespace kiln::compiler {
@@ -35,6 +37,20 @@ Argument::Kind kind_of(tile::TensorKind kind) {
     case tile::TensorKind::workspace: return Argument::Kind::workspace;
     default: return Argument::Kind::zeroed_workspace;
   }
+}
+
+void add_reduction(tile::KernelOp kernel, runtime::Signature& signature) {
+  Reduction found = Reduction::of(kernel);
+  if (!found.obstacle.empty()) return;
+  const DType type = tile::dtype_of(found.sums[0].getType());
+  const int64_t bytes = found.part_size() * bit_width(type) / 8;
+  signature.reduction = {host_expression(found.loop.getUpperBound()).value_or(Expr::constant(-1)), found.trip_cycles(),
+                         static_cast<int>(std::min<int64_t>(bytes, 1 << 30))};
+  const Expr tail{Expr::Op::split, runtime::kiln_tail}, parts{Expr::Op::split, runtime::kiln_parts};
+  const SourceLine where = line_of(found.loop.getLoc());
+  signature.arguments.push_back(
+      {"partial_sums", Argument::Kind::workspace, type, {tail, parts, Expr::constant(found.part_size())}, where});
+  signature.arguments.push_back({"arrivals", Argument::Kind::workspace, i64, {tail}, where});
 }
 
 }  // namespace
@@ -69,6 +85,7 @@ runtime::Signature signature_of(tile::KernelOp kernel) {
       signature.threads = static_cast<int>(grid.getThreads());
     }
   }
+  add_reduction(kernel, signature);
   signature.narrow_test = IndexRanges(kernel, /*wide=*/false).narrow_test();
   const runtime::Tape solved(signature);  // refuses a dim that it cannot find
   return signature;

@@ -31,6 +31,7 @@ std::string describe_launch(const runtime::Program& program) {
   }
   if (program.persistent) text += ", persistent";
   if (program.cluster > 1) text += fmt::format(", clusters of {}", program.cluster);
+  if (program.variant.split) text += ", split along the loop of gemms";
   if (program.dependent_launch) text += ", dependent launch";
   if (!program.tensor_maps.empty()) text += ", " + counted(std::ssize(program.tensor_maps), "tensor map");
   return text;

@@ -87,9 +87,11 @@ const runtime::Binary& Compilation::binary() const {
 std::shared_ptr<const Compilation> compile_variant(std::string_view mlir, std::string_view arch,
                                                    const runtime::Variant& variant, const CompileOptions& options) {
   const runtime::ForkGuard guard;
+  Schedule schedule = schedule_for(arch, options);
+  if (!schedule.merge_in_cluster) schedule.splits = 0;
   const auto make = [&] {
     runtime::Program program = compiler::build_program(
-        mlir, {std::string(arch), variant, options.precise, options.line_info, options.after_pass});
+        mlir, {std::string(arch), variant, options.precise, options.line_info, options.after_pass, schedule});
     program.variant = variant;  // calls are matched against this, whatever the passes made of it
     return program;
   };
@@ -97,12 +99,28 @@ std::shared_ptr<const Compilation> compile_variant(std::string_view mlir, std::s
 
   const std::string key =
       runtime::digest_of({"program", runtime::build_identity(), mlir, arch, runtime::to_bytes(variant),
-                          fmt::format("{} {}", options.precise, options.line_info)});
+                          fmt::format("{} {} {}", options.precise, options.line_info, schedule.str())});
   const auto entry = memory_cache().entry(key);
   const std::scoped_lock lock(entry->mutex);
   if (!entry->compilation)
     entry->compilation = std::make_shared<const Compilation>(find_on_disk_or(key, make), options);
   return entry->compilation;
+}
+
+Schedule schedule_for(std::string_view arch, const CompileOptions& options) {
+  Schedule schedule = options.schedule;
+  schedule.check();
+  if (options.precise && schedule.splits == 0) schedule.splits = 1;
+  if (compiler::Target::named(arch).has_clusters) return schedule;
+  schedule.cluster = {};
+  schedule.merge_in_cluster = false;
+  return schedule;
+}
+
+runtime::Variant fixed_variant(const runtime::Signature& signature, const CompileOptions& options) {
+  runtime::Variant variant = runtime::variant_of(signature, options.operands, options.wide_indices);
+  variant.split = options.schedule.splits > 1;
+  return variant;
 }
 
 void clear_memory_cache() { memory_cache().clear(); }
@@ -113,8 +131,7 @@ namespace kiln {
 
 Compiled compile(const Kernel& kernel, std::string_view arch, const CompileOptions& options) {
   const compiler::Target target = compiler::Target::named(arch);
-  const runtime::Variant variant =
-      runtime::variant_of(compiler::signature_of(kernel), options.operands, options.wide_indices);
+  const runtime::Variant variant = jit::fixed_variant(compiler::signature_of(kernel), options);
   return Compiled(jit::compile_variant(kernel.mlir(), target.arch, variant, options));
 }
 

@@ -36,4 +36,9 @@ std::shared_ptr<const Compilation> compile_variant(std::string_view mlir, std::s
 /// Forgets what this process has compiled. Whatever is in use stays alive.
 void clear_memory_cache();
 
+/// The schedule of `options` for `arch`, which may lack clusters. Throws `Error` for one that is impossible.
+Schedule schedule_for(std::string_view arch, const CompileOptions& options);
+/// The one variant that `options` describe.
+runtime::Variant fixed_variant(const runtime::Signature& signature, const CompileOptions& options);
+
 }  // namespace kiln::jit

@@ -40,6 +40,12 @@ std::shared_ptr<void> place_on_host(const runtime::Binder& binder, Frame& frame,
   return owned;
 }
 
+Schedule schedule_of(const Backend& backend, const CompileOptions& options, bool fixed) {
+  Schedule schedule = schedule_for(backend.options.arch, options);
+  if (backend.kind == Device::Kind::reference || (fixed && schedule.splits == 0)) schedule.splits = 1;
+  return schedule;
+}
+
 runtime::Completion completion_of(const DeviceOptions& options) {
   switch (options.completion) {
     case DeviceOptions::Completion::early: return runtime::Completion::early;
@@ -89,8 +95,8 @@ Dispatcher::Dispatcher(const Backend& backend, Kernel kernel, CompileOptions opt
     : backend_(backend),
       kernel_(std::move(kernel)),
       options_(std::move(options)),
-      binder_(compiler::signature_of(kernel_)) {
-  if (fixed) fixed_ = runtime::variant_of(signature(), options_.operands, options_.wide_indices);
+      binder_(compiler::signature_of(kernel_), schedule_of(backend, options_, fixed)) {
+  if (fixed) fixed_ = fixed_variant(signature(), options_);
 }
 
 void Dispatcher::bind(Args arguments, const Visit& visit, Frame& frame) const {

@@ -30,8 +30,9 @@ void require_identifier(const std::string& name) {
 }
 
 // From the fastest to the one that takes anything.
-std::vector<Variant> variant_ladder(const runtime::Signature& signature, const CompileOptions& options) {
-  std::vector<Variant> ladder = {runtime::variant_of(signature, options.operands, options.wide_indices)};
+std::vector<Variant> variant_ladder(const runtime::Signature& signature, const CompileOptions& options,
+                                    const Schedule& schedule) {
+  std::vector<Variant> ladder = {fixed_variant(signature, options)};
   const auto weaken = [&](auto change) {
     Variant next = ladder.back();
     for (std::size_t index = 0; index < next.tensors.size(); ++index) {
@@ -52,7 +53,10 @@ std::vector<Variant> variant_ladder(const runtime::Signature& signature, const C
   ladder.back().wide = ladder.back().wide || ladder.size() > 1;
   // Sizes that overflow i32 should not lose the fast variant.
   if (!signature.narrow_test.empty() && !ladder.front().wide)
-    ladder.insert(ladder.begin() + 1, {ladder.front().tensors, true});
+    ladder.insert(ladder.begin() + 1, {ladder.front().tensors, true, ladder.front().split});
+  // Only the fastest has a second form for the calls that are worth splitting.
+  if (signature.may_split() && schedule.splits == 0)
+    ladder.insert(ladder.begin(), {ladder.front().tensors, ladder.front().wide, true});
   return ladder;
 }
 
@@ -101,7 +105,8 @@ Library build_library(const Kernel& kernel, const LibraryOptions& options) {
   require_identifier(name);
   const runtime::Signature& signature = compiler::signature_of(kernel);
   const std::vector<Wanted> targets = wanted_targets(options.archs);
-  const std::vector<Variant> ladder = variant_ladder(signature, options.compile);
+  const Schedule schedule = schedule_for(targets.front().arch, options.compile);
+  const std::vector<Variant> ladder = variant_ladder(signature, options.compile, schedule);
 
   std::vector<runtime::aot::Embedded> variants(targets.size() * ladder.size());
   runtime::for_each_in_parallel(variants.size(), options.compile.after_pass ? 1 : 0, [&](std::size_t index) {
@@ -113,7 +118,7 @@ Library build_library(const Kernel& kernel, const LibraryOptions& options) {
                        target.ptx() ? binary.ptx : ""};
   });
   return {name, runtime::aot::header_text(name, signature, describe(targets)),
-          runtime::aot::source_text(name, variants)};
+          runtime::aot::source_text(name, variants, schedule)};
 }
 
 }  // namespace kiln::jit

@@ -88,7 +88,10 @@ Description describe(Operation* op) {
       .Case([](scf::WhileOp) { return Description{"loop", "while"}; })
       .Case([](scf::IfOp) { return Description{"branch", "if"}; })
       .Case([](FillOp fill) { return Description{"compute", "fill " + name_of(fill.getTile())}; })
+      .Case<MergeOp, ClusterMergeOp>(
+          [](auto merge) { return Description{"barrier", "add up the parts of " + names_of(merge.getSums())}; })
       .Case([](FetchOp fetch) {
+        if (fetch.getToCache()) return Description{"load", "ask L2 for " + name_of(fetch.getTensor())};
         return Description{"load", "copy " + name_of(fetch.getTensor()) + " to " + name_of(fetch.getTile())};
       })
       .Case([](FlushOp flush) {

@@ -5,6 +5,7 @@
 
 #include "compiler/lowering/describe.h"
 #include "compiler/lowering/lowering.h"
+#include "runtime/launch/rules.h"
 
 namespace kiln::compiler {
 
@@ -13,18 +14,14 @@ using runtime::Expr;
 
 namespace {
 
-Expr count_blocks(tile::KernelOp kernel, const runtime::Signature& signature) {
-  auto cluster_axis = kernel->getAttrOfType<IntegerAttr>(cluster_axis_attribute);
-  std::optional<Expr> blocks;
-  for (auto [axis, given] : llvm::enumerate(signature.grid)) {
-    Expr extent = given;
-    if (cluster_axis && std::cmp_equal(axis, cluster_axis.getInt())) {
-      extent =
-          Expr::binary(Expr::Op::mul, Expr::binary(Expr::Op::ceil_div, extent, Expr::constant(2)), Expr::constant(2));
-    }
-    blocks = blocks ? Expr::binary(Expr::Op::mul, *blocks, extent) : extent;
-  }
-  return *blocks;
+// With their parts.
+Expr count_work(const runtime::Signature& signature, const Schedule& schedule) {
+  Expr blocks = runtime::count_blocks(signature, schedule);
+  if (schedule.merge_in_cluster) return Expr::binary(Expr::Op::mul, blocks, Expr::constant(schedule.splits));
+  if (schedule.splits < 2) return blocks;
+  const Expr whole = Expr::binary(Expr::Op::min, {Expr::Op::split, runtime::kiln_whole}, blocks);
+  const Expr tail = Expr::binary(Expr::Op::sub, blocks, whole);
+  return Expr::binary(Expr::Op::add, whole, Expr::binary(Expr::Op::mul, tail, {Expr::Op::split, runtime::kiln_parts}));
 }
 
 // Promises have served; a variable that is set once, where it is declared, reads better with an initial value.
@@ -72,6 +69,8 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
       program(description),
       calls(matrix_calls),
       target(target_of(source)),
+      schedule(schedule_of(source)),
+      has_roles(holds<tile::RolesOp>(source)),
       has_wgmma(llvm::any_of(collect<tile::MmaOp>(source), is_wgmma)),
       emit(without_name(source.getLoc()), source.getContext()) {
   int dims = 0, arguments = 0;
@@ -80,21 +79,27 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
     if (isa<tile::ScalarOp, tile::TensorOp>(op)) argument_numbers[&op] = arguments++;
   }
   emit.createBlock(&function.getBodyRegion());
-  const int most = program.persistent ? program.threads + 4 * layout::warp_size : program.threads;
+  const int most = has_roles ? program.threads + 4 * layout::warp_size : program.threads;
   thread = emit(named(emit.compute("thread_index", {}, emit.getI32Type()), "thread"));
   set_range(thread, 0, most - 1);
   warp = emit(named(emit.read("warp_index", {}, emit.getI32Type()), "warp"));
   set_range(warp, 0, most / layout::warp_size - 1);
+  if (has_roles || !program.dependent_launch) return;
+  emit.comment("the kernel before may still be running until here");
+  for (const char* step : {"wait_for_earlier_grids", "let_later_grids_start", "hold_loads"}) emit.call(step);
 }
 
 OwningOpRef<simt::KernelOp> lower_to_simt(tile::KernelOp kernel, runtime::Program& program,
                                           std::vector<MatrixCall>& calls) {
   kernel.getContext()->loadDialect<simt::SimtDialect>();
-  program.persistent = program.dependent_launch = holds<tile::RolesOp>(kernel);
+  const Schedule schedule = schedule_of(kernel);
+  program.persistent = holds<tile::RolesOp>(kernel) && schedule.dispatch != Schedule::Dispatch::first_free;
+  program.dependent_launch = target_of(kernel).has_dependent_launch();
   program.threads = threads_of(kernel);
-  program.cluster = kernel->hasAttr(cluster_axis_attribute) ? 2 : 1;
+  program.cluster = schedule.merge_in_cluster ? schedule.splits : schedule.cluster_size();
   program.shared_bytes = static_cast<int>(kernel->getAttrOfType<IntegerAttr>(shared_bytes_attribute).getInt());
-  program.blocks = count_blocks(kernel, program.signature);
+  program.blocks = count_work(program.signature, schedule);
+  program.report.placement = schedule.str();
   describe_kernel(kernel, program.report);
 
   OpBuilder builder(kernel.getContext());

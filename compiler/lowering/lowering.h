@@ -48,8 +48,9 @@ struct Cursor {
 struct RingState {
   Cursor fill, read, free;
   bool filling = false;
-  Int expected_bytes;  // of the slot that a lone thread fills
-  bool multicast = false, by_async = false, feeds_wgmma = false, written_by_consumer = false;
+  Int expected_bytes;           // of the slot that a lone thread fills
+  unsigned multicast_axes = 0;  // of the grid, as bits
+  bool by_async = false, feeds_wgmma = false, written_by_consumer = false;
 };
 
 struct Lowering {
@@ -61,13 +62,14 @@ struct Lowering {
   runtime::Program& program;
   std::vector<MatrixCall>& calls;
   Target target;
-  bool has_wgmma;
+  Schedule schedule;
+  bool has_roles, has_wgmma;
   Emitter emit;
 
   // Of the running role.
   Int thread, warp;    // `warp` is known to be the same in all lanes
   bool alone = false;  // one thread runs the producer
-  Int paired;
+  Int shares;          // whether the blocks of a cluster share their loads
 
   llvm::DenseMap<mlir::Operation*, int> argument_numbers;  // dims count apart from scalars and tensors
   llvm::DenseMap<mlir::Value, mlir::Value> fragments;
@@ -87,7 +89,7 @@ struct Lowering {
   mlir::Value lower_scalar(mlir::Operation* op, mlir::ValueRange operands);
   void note(mlir::Operation* op, const std::string& instruction);
 
-  // parallel.cpp, reduce.cpp, mma.cpp, fetch.cpp, flush.cpp, roles.cpp
+  // parallel.cpp, reduce.cpp, mma.cpp, fetch.cpp, flush.cpp, merge.cpp, roles.cpp
   void lower(tile::ParallelOp loop, Scope& scope);
   /// At least the iterations of one piece. `pieces` are the digits of the loop's registers that count them.
   void lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece);
@@ -96,6 +98,8 @@ struct Lowering {
   void lower(tile::MmaWaitOp wait);
   void lower(tile::FetchOp fetch, Scope& scope);
   void lower(tile::FlushOp flush, Scope& scope);
+  void lower(tile::MergeOp merge, Scope& scope);
+  void lower(tile::ClusterMergeOp merge, Scope& scope);
   void lower(tile::RolesOp roles, Scope& scope);
   void lower(tile::RingOp ring);
   void lower_ring_step(mlir::Operation* step);
@@ -104,6 +108,13 @@ struct Lowering {
   /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.
   Int slot_of(mlir::Value tile);
   Int fill_barrier(tile::RingOp ring);
+  /// Whether this thread is the first of those that hold the same elements.
+  Int owns(const layout::Fragment& layout);
+  /// The named barrier of the author's threads, and their count.
+  llvm::SmallVector<mlir::Value> barrier_of(mlir::Operation* op);
+  /// How far apart the ranks of a cluster's neighbours along an axis of the grid are.
+  int rank_stride(int axis) const { return axis == 0 ? 1 : schedule.cluster.at(axis - 1) * rank_stride(axis - 1); }
+  Int rank();
   Int lane() { return thread % layout::warp_size; }
   Int elected() { return emit(emit.call("elect_one", {}, emit.getI1Type())); }
 };

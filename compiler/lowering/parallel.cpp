@@ -46,19 +46,10 @@ class Group {
   }
 
   void lower() {
-    const layout::Fragment& layout = grouping_.layout();
     const Effects effects = effects_of(loop_);
     const bool keeps =
         llvm::any_of(effects, [](const Effect& effect) { return effect.writes && is_fragment(effect.root); });
-    if (layout.has_replicas()) {
-      layout::Digits copies = layout.thread();
-      int weight = 1;
-      for (layout::Digit& digit : copies) {
-        digit = digit.axis == layout::replica ? layout::Digit{digit.extent, 0, weight} : layout::Digit{digit.extent};
-        weight *= digit.extent;
-      }
-      owner_ = equal(position(layout::simplify(copies), lowering_.thread, 0), 0);
-    }
+    owner_ = lowering_.owns(grouping_.layout());
     Int guard = keeps ? emit_.truth(true) : std::exchange(owner_, emit_.truth(true));
     if (!is_harmless_past_edge()) guard = guard & std::exchange(inside_, emit_.truth(true));
     // ldmatrix needs every lane, so copies that have nothing to keep still come along.
@@ -336,6 +327,17 @@ class Group {
 };
 
 }  // namespace
+
+Int Lowering::owns(const layout::Fragment& layout) {
+  if (!layout.has_replicas()) return emit.truth(true);
+  layout::Digits copies = layout.thread();
+  int weight = 1;
+  for (layout::Digit& digit : copies) {
+    digit = digit.axis == layout::replica ? layout::Digit{digit.extent, 0, weight} : layout::Digit{digit.extent};
+    weight *= digit.extent;
+  }
+  return equal(position(layout::simplify(copies), thread, 0), 0);
+}
 
 void Lowering::lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece) {
   const Grouping grouping(loop, target);

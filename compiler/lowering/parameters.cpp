@@ -32,10 +32,9 @@ Value Lowering::pointer_to(tile::TensorOp tensor) {
     data.getDefiningOp<simt::CallOp>().setPattern(true);
     return data;
   }
-  // `__restrict__` lets loads pass stores. It would let them pass the wait for earlier grids too.
+  // `__restrict__` lets loads pass stores, and the wait for earlier grids too unless `hold_loads` follows that.
   const bool is_input = tensor.getKind() == tile::TensorKind::input;
-  const std::string pointer =
-      is_input ? "const " + element + (program.dependent_launch ? "*" : "* __restrict__") : element + "*";
+  const std::string pointer = is_input ? "const " + element + (has_roles ? "*" : "* __restrict__") : element + "*";
   return parameter({Kind::pointer, number}, opaque(pointer), tensor.getTitle());
 }
 

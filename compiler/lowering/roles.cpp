@@ -47,6 +47,17 @@ void take(Emitter& emit, tile::RingOp ring, const Cursor& cursor, bool empty) {
     emit.call("wait_barrier", {barrier_at(ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
 }
 
+// The blocks that fill one block's slots, which are those whose slots it fills: as the bits in which their ranks differ
+// from its own.
+SmallVector<int> sharers_of(const Lowering& lowering, const RingState& state) {
+  SmallVector<int> differences{0};
+  for (auto [axis, blocks] : llvm::enumerate(lowering.schedule.cluster)) {
+    for (int step = 1; step < blocks && (state.multicast_axes >> axis & 1) != 0; ++step)
+      differences.push_back(step * lowering.rank_stride(static_cast<int>(axis)));
+  }
+  return differences;
+}
+
 void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
   Emitter& emit = lowering.emit;
   const int producers = static_cast<int>(roles.getWarps()), consumers = threads_of(roles) / layout::warp_size;
@@ -56,7 +67,7 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
       auto ring = cast<tile::RingOp>(op);
       if (!ring.getHanded()) continue;
       const Int fillers = emit.number(producers + (state.by_async ? producers * layout::warp_size : 0));
-      const Int readers = state.multicast ? select(lowering.paired, 2 * consumers, consumers) : emit.number(consumers);
+      const Int readers = select(lowering.shares, std::ssize(sharers_of(lowering, state)) * consumers, consumers);
       emit.unrolled(stages_of(ring), 1, "slot", [&](Int slot) {
         emit.call("init_barrier", {barrier_at(ring, slot, /*empty=*/false), fillers});
         emit.call("init_barrier", {barrier_at(ring, slot, /*empty=*/true), readers});
@@ -75,9 +86,9 @@ void run_producer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
   Scope inner(&scope);
   lowering.lower_block(roles.getProducer().front(), inner);
   for (auto& [op, state] : lowering.rings) {
-    if (!state.multicast) continue;
+    if (state.multicast_axes == 0) continue;
     auto ring = cast<tile::RingOp>(op);
-    emit.comment("stay until the other block has freed every slot, since it signals this one");
+    emit.comment("stay until the other blocks have freed every slot, since they signal this one");
     emit.repeat(stages_of(ring), 1, 1, "slot", [&](Int) { take(emit, ring, state.fill, /*empty=*/true); });
   }
   if (llvm::none_of(lowering.rings, [](const auto& entry) {
@@ -114,7 +125,7 @@ void Lowering::lower(tile::RingOp ring) {
   for (const Value tile : ring.getTiles()) {
     for (Operation* user : users_of(tile)) {
       auto fetch = dyn_cast<tile::FetchOp>(user);
-      state.multicast |= fetch && fetch.getMulticast();
+      if (fetch && fetch.getMulticast()) state.multicast_axes |= 1U << *fetch.getMulticast();
       state.by_async |= statement_of(user)->hasAttr(async_attribute);
       state.feeds_wgmma |= isa<tile::MmaOp>(user);
       state.written_by_consumer |= isa<tile::StoreOp, tile::AtomicOp>(user) && !in_producer(user);
@@ -167,10 +178,27 @@ void Lowering::lower_ring_step(Operation* step) {
                           [](Operation* user) { return ElementAccess::of(user) && !in_producer(user); });
     };
     if (llvm::any_of(ring.getTiles(), reads_plainly)) emit.call("sync_warp");
-    if (!state.multicast) return emit.when(equal(lane(), 0), [&] { emit.call("arrive", barrier.value); });
-    const Value rank = emit.compute("cluster_rank", {}, emit.getI32Type());
-    emit.when(lane() < select(paired, 2, 1), [&] { emit.call("arrive_in_cluster", {barrier, lane() ^ rank}); });
+    if (state.multicast_axes == 0) return emit.when(equal(lane(), 0), [&] { emit.call("arrive", barrier.value); });
+    // Each lane signals one block.
+    const SmallVector<int> sharers = sharers_of(*this, state);
+    Int difference = lane();
+    for (auto [number, bits] : llvm::enumerate(sharers)) {
+      if (std::cmp_not_equal(number, bits))
+        difference = select(equal(lane(), static_cast<int>(number)), bits, difference);
+    }
+    emit.when(lane() < select(shares, std::ssize(sharers), 1),
+              [&] { emit.call("arrive_in_cluster", {barrier, difference ^ rank()}); });
   }
+}
+
+Int Lowering::rank() {
+  const Value number = emit.compute("cluster_rank", {}, emit.getI32Type());
+  set_range(number, 0, program.cluster - 1);
+  return emit(number);
+}
+
+SmallVector<Value> Lowering::barrier_of(Operation* op) {
+  return {emit.number(has_roles ? consumers_barrier : 0), emit.number(threads_of(op))};
 }
 
 void Lowering::lower(tile::BarrierOp barrier) {
@@ -180,8 +208,8 @@ void Lowering::lower(tile::BarrierOp barrier) {
   if (in_producer(barrier)) return;  // the commit that follows publishes what the producer wrote
   if (threads_of(barrier) == layout::warp_size) {
     emit.call("sync_warp");
-  } else if (barrier->getParentOfType<tile::RolesOp>()) {
-    emit.call("sync_threads", {emit.number(consumers_barrier), emit.number(threads_of(barrier))});
+  } else if (has_roles) {
+    emit.call("sync_threads", barrier_of(barrier));
   } else {
     emit.call("sync_block");
   }
@@ -198,7 +226,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
   program.threads = occupancy.threads;
   function.setThreads(occupancy.threads);
   function.setBlocksPerSm(occupancy.blocks);
-  paired = roles.getPaired() ? emit(scope[roles.getPaired()]) : emit.truth(false);
+  shares = roles.getShares() ? emit(scope[roles.getShares()]) : emit.truth(false);
   const Int whole_thread = thread, whole_warp = warp;
   auto enter = [&](int first, int count) {
     auto within = [&](Int number, int unit) {
@@ -214,7 +242,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
   };
 
   set_up_barriers(*this, roles);
-  emit.call(program.cluster > 1 ? "sync_cluster" : "sync_block");
+  emit.call(schedule.cluster_size() > 1 ? "sync_cluster" : "sync_block");
   Operation* meeting = &emit.getInsertionBlock()->back();
   emit.comment("the kernel before may still be running until here");
   emit.call("wait_for_earlier_grids");
@@ -234,6 +262,9 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
                     emit.when(alone ? elected() : emit.truth(true), [&] { run_producer(*this, roles, scope); });
                   });
         alone = false;
+        if (!schedule.merge_in_cluster) return;
+        emit.comment("the barriers of the merge count all threads");
+        for (const char* step : {"sync_warp", "sync_cluster_memory", "sync_cluster_memory"}) emit.call(step);
       },
       [&] {
         emit.comment("the author's threads do the rest");

@@ -8,6 +8,7 @@
 #include "compiler/lowering/describe.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/support/module.h"
+#include "runtime/launch/rules.h"
 
 namespace kiln::compiler {
 
@@ -150,7 +151,8 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
   llvm::TypeSwitch<Operation*>(op)
       .Case<GridOp, TensorOp, TensorAtOp, ClipOp, SliceOp>([](Operation*) {})  // their users look through them
       .Case<CommitOp, AcquireOp, WaitOp, ReleaseOp>([&](Operation* step) { lower_ring_step(step); })
-      .Case<ParallelOp, MmaOp, FetchOp, FlushOp, RolesOp>([&](auto typed) { lower(typed, scope); })
+      .Case<ParallelOp, MmaOp, FetchOp, FlushOp, MergeOp, ClusterMergeOp, RolesOp>(
+          [&](auto typed) { lower(typed, scope); })
       .Case<WarpReduceOp, MmaWaitOp, RingOp, BarrierOp>([&](auto typed) { lower(typed); })
       .Case<TakeTurnOp, PassTurnOp>([&](Operation* turn) { lower_turn(turn); })
       .Case<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
@@ -172,6 +174,19 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         scope.map(block.getResults(), {emit.compute("block_index", {}, emit.getI32Type()),
                                        emit.compute("block_count", {}, emit.getI32Type())});
         for (const Value result : block.getResults()) set_range(scope[result], 0, std::numeric_limits<int>::max());
+      })
+      .Case([&](SplitOp split) {
+        using enum runtime::kiln_split_field;
+        for (auto [result, field, name] : {std::tuple(split.getWhole(), kiln_whole, "whole_blocks"),
+                                           {split.getParts(), kiln_parts, "splits"},
+                                           {split.getLength(), kiln_length, "long_part"}}) {
+          const Value given =
+              emit.promise(parameter({runtime::Parameter::Kind::int32, 0, {runtime::Expr::Op::split, field}},
+                                     emit.getI32Type(), name),
+                           1);
+          set_range(given, facts_of(result).low, facts_of(result).high);
+          scope.map(result, given);
+        }
       })
       .Case([&](CopyGroupOp) { emit.call("commit_copies"); })
       .Case([&](CopyWaitOp wait) { emit.call(fmt::format("wait_copies<{}>", wait.getPending())); })

@@ -18,7 +18,7 @@ Int bounded(Int index) { return index.value.getType().isInteger(32) ? index : mi
 
 }  // namespace
 
-MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box)
+MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box, int edge_axis)
     : emit_(lowering.emit),
       scope_(scope),
       transfer_(transfer),
@@ -31,17 +31,18 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
     if (!llvm::is_contained(order_, axis)) order_.push_back(axis);
   }
   const int argument = lowering.argument_numbers.at(root_of(transfer.tensor).getDefiningOp());
-  const runtime::TensorMap map = describe(argument, lowering.program.signature.arguments[argument].extents, box);
+  runtime::TensorMap map = describe(argument, lowering.program.signature.arguments[argument].extents, box);
+  if (edge_axis >= 0) map.edge = static_cast<int>(llvm::find(order_, transfer.axes[edge_axis]) - order_.begin());
   std::vector<runtime::TensorMap>& maps = lowering.program.tensor_maps;
   const auto same = llvm::find_if(maps, [&](const runtime::TensorMap& other) {
-    return std::tie(other.argument, other.extents, other.strides, other.box, other.swizzle_bytes) ==
-           std::tie(map.argument, map.extents, map.strides, map.box, map.swizzle_bytes);
+    return std::tie(other.argument, other.extents, other.strides, other.box, other.swizzle_bytes, other.edge) ==
+           std::tie(map.argument, map.extents, map.strides, map.box, map.swizzle_bytes, map.edge);
   });
   const int index = static_cast<int>(same - maps.begin());
   if (same == maps.end()) maps.push_back(map);
   map_ = lowering.parameter({runtime::Parameter::Kind::tensor_map, index},
                             simt::OpaqueType::get(emit_.getContext(), "const __grid_constant__ TensorMap"),
-                            name_of(transfer.tensor) + "_map");
+                            name_of(transfer.tensor) + (edge_axis >= 0 ? "_edge_map" : "_map"));
 }
 
 SmallVector<Value> MappedTensor::coordinates(ArrayRef<Int> steps) {

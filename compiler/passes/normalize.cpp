@@ -1,7 +1,7 @@
 // Rewrites the author's many forms into a few.
-// Needs: a verified program. Guarantees: declarations stand before the grid. Outside `tile.parallel`, only loads,
-// copies of a window into a whole shared tile of its type, fills of whole fragments, gemms and reductions touch memory;
-// a reduction is between two whole fragments of one type.
+// Needs: a verified program. Guarantees: outside `tile.parallel`, only loads, copies of a window into a whole shared
+// tile of its type, fills of whole fragments, gemms, reductions and merges touch memory; a reduction is between two
+// whole fragments of one type.
 #include "compiler/analysis/effects.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
@@ -12,20 +12,6 @@ namespace kiln::compiler {
 using namespace mlir;
 
 namespace {
-
-void hoist_declarations(tile::KernelOp kernel) {
-  tile::GridOp grid = grid_of(kernel);
-  llvm::SetVector<Operation*> moved;
-  for (Operation& op : *kernel.getBody()) {
-    if (!isa<tile::DimOp, tile::ScalarOp, tile::TensorOp>(op)) continue;
-    add_backward_slice(&op, kernel, moved);
-    moved.insert(&op);
-  }
-  // In the order of the text, which is the order of the arguments.
-  for (Operation& op : llvm::make_early_inc_range(llvm::make_range(grid->getIterator(), kernel.getBody()->end()))) {
-    if (moved.contains(&op)) op.moveBefore(grid);
-  }
-}
 
 // Names each unnamed tile after the tensor that it is copied from or to, else by its kind.
 void name_tiles(tile::KernelOp kernel) {
@@ -130,7 +116,8 @@ bool rewrite(Builder& builder, tile::CopyInOp op) {
   if (is_shared(tile) && root_of(tile) == tile && dtype_of(tile) == dtype_of(tensor)) {
     const int rank = tile::rank_of(tensor.getType());
     builder.make<tile::FetchOp>(tensor, op.getIndices(), tile,
-                                llvm::to_vector(llvm::seq(rank - tile::rank_of(tile.getType()), rank)));
+                                llvm::to_vector(llvm::seq(rank - tile::rank_of(tile.getType()), rank)),
+                                tile::Engine::threads, IntegerAttr());
     return true;
   }
   builder.parallel(shape_of(tile), "copy " + name_of(tensor) + " to " + name_of(tile), [&](ValueRange at) {
@@ -183,7 +170,6 @@ bool do_once(Builder& builder, Operation* op) {
 }  // namespace
 
 void normalize(tile::KernelOp kernel) {
-  hoist_declarations(kernel);
   name_tiles(kernel);
   for (Operation* op : collect<Operation*>(kernel)) {
     if (op == kernel) continue;

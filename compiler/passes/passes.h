@@ -19,6 +19,8 @@ llvm::ArrayRef<Pass> tile_passes();
 void simplify(tile::KernelOp kernel);
 void widen_indices(tile::KernelOp kernel);
 void guard_indices(tile::KernelOp kernel);
+void hoist_declarations(tile::KernelOp kernel);
+void split_reduction(tile::KernelOp kernel);
 void normalize(tile::KernelOp kernel);
 void resolve_views(tile::KernelOp kernel);
 void resolve_slices(tile::KernelOp kernel);
@@ -33,6 +35,7 @@ void convert_layouts(tile::KernelOp kernel);
 void hoist_loads(tile::KernelOp kernel);
 void fuse_products(tile::KernelOp kernel);
 void stage_stores(tile::KernelOp kernel);
+void fill_schedule(tile::KernelOp kernel);
 void fit_rings(tile::KernelOp kernel);
 void place_blocks(tile::KernelOp kernel);
 void split_roles(tile::KernelOp kernel);
@@ -46,6 +49,7 @@ void place_barriers(tile::KernelOp kernel);
 void take_turns(tile::KernelOp kernel);
 void unswitch_masks(tile::KernelOp kernel);
 void expand_fetches(tile::KernelOp kernel);
+void warm_cache(tile::KernelOp kernel);
 void check_layouts(tile::KernelOp kernel);
 
 }  // namespace kiln::compiler

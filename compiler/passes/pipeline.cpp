@@ -22,6 +22,8 @@ ArrayRef<Pass> tile_passes() {
   static constexpr auto passes = std::to_array<Pass>({
       {"widen-indices", "Compute in 64 bits the indices that may overflow", widen_indices},
       {"guard-indices", "Check or limit the integers that nothing bounds", guard_indices},
+      {"hoist-declarations", "Move dims and arguments before the grid", hoist_declarations},
+      {"split-reduction", "Let several blocks share the loop of gemms", split_reduction},
       {"normalize", "Rewrite the author's forms into a few", normalize},
       {"resolve-views", "Index whole tensors in place of views", resolve_views},
       unslice,
@@ -42,8 +44,9 @@ ArrayRef<Pass> tile_passes() {
       {"fuse-products", "Decide which multiply-adds are fused", fuse_products},
       {"stage-stores", "Store accumulators through shared memory", stage_stores},
 
+      {"fill-schedule", "Choose the cluster, the order and the dispatch of the blocks", fill_schedule},
       {"fit-rings", "Take stages until shared memory fits", fit_rings},
-      {"place-blocks", "Order the blocks, make them persistent and pair them", place_blocks},
+      {"place-blocks", "Map the author's blocks onto the hardware's", place_blocks},
       {"split-roles", "Give handed rings' fetches to producer warps", split_roles},
       {"schedule-copies", "Run cp.async ahead, and wait for it", schedule_copies},
       {"rotate-loops", "Overlap a trip's last gemm with the next trip", rotate_loops},
@@ -56,6 +59,7 @@ ArrayRef<Pass> tile_passes() {
       {"take-turns", "Let warpgroups take turns at the tensor cores", take_turns},
       {"unswitch-masks", "Drop masks from interior tiles", unswitch_masks},
       {"expand-fetches", "Spell out each fetch and its fallback", expand_fetches},
+      {"warm-cache", "Ask L2 for the first tiles while the kernel before still runs", warm_cache},
       {"check-layouts", "Verify that every thread holds what it uses", check_layouts},
   });
   return passes;
@@ -74,7 +78,11 @@ void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Progra
   kernel->setAttr(arch_attribute, builder.getStringAttr(options.arch));
   kernel->setAttr(threads_attribute, grid_of(kernel).getThreadsAttr());
   if (options.precise) kernel->setAttr(precise_attribute, builder.getUnitAttr());
+  Schedule schedule = options.schedule;
+  if (!schedule.merge_in_cluster) schedule.splits = options.variant.split ? 2 : 0;
+  set_schedule(kernel, schedule);
   program.variant.wide = options.variant.wide;
+  program.variant.split = options.variant.split;
   if (options.variant.wide) kernel->setAttr(wide_attribute, builder.getUnitAttr());
   for (Operation& op : *kernel.getBody()) {
     if (!isa<tile::ScalarOp, tile::TensorOp>(op)) continue;
@@ -91,6 +99,7 @@ void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Progra
     program.variant.tensors.push_back(number < options.variant.tensors.size() ? options.variant.tensors[number]
                                                                               : facts);
   }
+  program.variant.tensors.resize(program.signature.arguments.size());
 }
 
 // Tests set KILN_VERIFY_PASSES, since MLIR is usually built without assertions.

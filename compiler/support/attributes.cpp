@@ -17,6 +17,15 @@ Target target_of(Operation* op) {
   return Target::named(arch ? arch.getValue() : "sm_80");
 }
 
+Schedule schedule_of(Operation* op) {
+  auto schedule = kernel_of(op)->getAttrOfType<tile::ScheduleAttr>(schedule_attribute);
+  return schedule ? schedule.getValue() : Schedule();
+}
+
+void set_schedule(tile::KernelOp kernel, const Schedule& schedule) {
+  kernel->setAttr(schedule_attribute, tile::ScheduleAttr::get(kernel.getContext(), schedule));
+}
+
 bool in_producer(Operation* op) {
   auto roles = op->getParentOfType<tile::RolesOp>();
   return roles && roles.getProducer().isAncestor(op->getParentRegion());

@@ -18,7 +18,8 @@ inline constexpr auto wide_attribute = tile::TileDialect::WideAttrHelper::getNam
 inline constexpr auto frugal_attribute = tile::TileDialect::FrugalAttrHelper::getNameStr();
 inline constexpr auto threads_attribute = tile::TileDialect::ThreadsAttrHelper::getNameStr();
 inline constexpr auto shared_bytes_attribute = tile::TileDialect::SharedBytesAttrHelper::getNameStr();
-inline constexpr auto cluster_axis_attribute = tile::TileDialect::ClusterAxisAttrHelper::getNameStr();
+inline constexpr auto schedule_attribute = tile::TileDialect::ScheduleAttrHelper::getNameStr();
+inline constexpr auto optional_pairs_attribute = tile::TileDialect::OptionalPairsAttrHelper::getNameStr();
 inline constexpr auto facts_attribute = tile::TileDialect::FactsAttrHelper::getNameStr();
 inline constexpr auto pinned_attribute = tile::TileDialect::PinnedAttrHelper::getNameStr();
 inline constexpr auto offset_attribute = tile::TileDialect::OffsetAttrHelper::getNameStr();
@@ -34,6 +35,8 @@ inline constexpr auto rotated_attribute = tile::TileDialect::RotatedAttrHelper::
 tile::KernelOp kernel_of(mlir::Operation* op);
 tile::GridOp grid_of(tile::KernelOp kernel);
 Target target_of(mlir::Operation* op);
+Schedule schedule_of(mlir::Operation* op);
+void set_schedule(tile::KernelOp kernel, const Schedule& schedule);
 /// The threads that run `op`.
 int threads_of(mlir::Operation* op);
 bool in_producer(mlir::Operation* op);

@@ -30,10 +30,11 @@ def Tile_Dialect : Dialect {
     "::mlir::UnitAttr":$precise,
     "::mlir::UnitAttr":$wide,    // the variant has wide indices
     "::mlir::UnitAttr":$frugal,  // a second attempt: spend no shared memory on speed
+    "::kiln::tile::ScheduleAttr":$schedule,  // `fill-schedule` decides what the caller left open
     // On the kernel, from passes.
     "::mlir::IntegerAttr":$threads,       // a copy of the grid's, which spares a search past every constant
     "::mlir::IntegerAttr":$shared_bytes,  // where shared memory ends
-    "::mlir::IntegerAttr":$cluster_axis,  // the grid's axis along which the blocks of a cluster lie
+    "::mlir::UnitAttr":$optional_pairs,  // its clusters of two share loads only in the calls where that pays
 
     // On a `tile.tensor`: unit axis, alignment, whole rows, long axis. If absent, the best row-major facts.
     "::mlir::DenseI32ArrayAttr":$facts,
@@ -113,6 +114,17 @@ def Tile_SharedLayout : AttrDef<Tile_Dialect, "SharedLayout"> {
   let summary = "Where each element lies in shared memory: panels along one axis, then a swizzle";
   let parameters = (ins "int":$unit_axis, "int":$line_bytes, "bool":$swizzled);
   let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Tile_Schedule : AttrDef<Tile_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "How the author's blocks are laid onto the GPU";
+  let description = [{
+    `#tile.schedule<"cluster=2x1x1 band=8">`. Any `splits` above 1 asks for the form that takes its parts from the call,
+    unless they merge in a cluster.
+  }];
+  let parameters = (ins AttrParameter<"::kiln::Schedule", "", "const ::kiln::Schedule&">:$value);
+  let hasCustomAssemblyFormat = 1;
 }
 
 class Tile_Enum<string name, list<string> cases>

@@ -21,11 +21,13 @@ def Tile_FetchOp : Tile_Op<"fetch"> {
   let summary = "Copies a window into a whole shared tile of its type. The tile's axes lie along the tensor's `axes`";
   let description = [{
     `engine` is the fastest means that may apply; where only the device can tell, the threads copy if it does not.
-    With `multicast`, while it holds, both blocks of a cluster fetch the same window and each loads half for both.
+    With `multicast`, the blocks of a cluster along that axis of the grid fetch the same window, and each loads its
+    share for all. With `to_cache` it only asks L2 for that, and the tile just gives the shape.
   }];
   let arguments = (ins Arg<Tile_Tensor, "", [MemRead]>:$tensor, Variadic<Tile_Index>:$indices,
                        Arg<Tile_Buffer, "", [MemWrite]>:$tile, DenseI32ArrayAttr:$axes,
-                       DefaultValuedAttr<Tile_Engine, "::kiln::tile::Engine::threads">:$engine, UnitAttr:$multicast);
+                       DefaultValuedAttr<Tile_Engine, "::kiln::tile::Engine::threads">:$engine,
+                       OptionalAttr<I32Attr>:$multicast, UnitAttr:$to_cache);
   let assemblyFormat = "$tensor `[` $indices `]` `to` $tile `by` $engine attr-dict `:` type(operands)";
 }
 
@@ -75,10 +77,44 @@ def Tile_BlockOp : Tile_Op<"block", [Pure]> {
 
 def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
   let summary = "Two programs side by side: `warps` added warps fill the rings, and the author's threads do the rest";
-  let description = [{ With `paired`, blocks form clusters of two, which share their multicast rings while it holds. }];
-  let arguments = (ins I32Attr:$warps, Optional<I1>:$paired);
+  let description = [{ The blocks of a cluster share their multicast rings while `shares` holds. }];
+  let arguments = (ins I32Attr:$warps, Optional<I1>:$shares);
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
-  let assemblyFormat = "(`paired` $paired^)? attr-dict-with-keyword `producer` $producer `consumer` $consumer";
+  let assemblyFormat = "(`shares` $shares^)? attr-dict-with-keyword `producer` $producer `consumer` $consumer";
+}
+
+// Splits. Several blocks, its parts, stand for one of the author's: each takes a range of one loop's trips.
+
+def Tile_SplitOp : Tile_Op<"split", [Pure]> {
+  let summary = "How the launcher cut this call. runtime/launch/splitting.inc has the meaning";
+  let results = (outs I32:$whole, I32:$parts, I32:$length);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_PartOp : Tile_Op<"part", [Pure]> {
+  let summary = "Which of how many parts this block is. `place-blocks` replaces it, as it does the grid's indices";
+  let description = [{
+    `length` is the trips of each part but the last, or 0 for equal shares. `slot` counts the split blocks.
+  }];
+  let results = (outs I32:$number, I32:$count, I32:$length, I32:$slot);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_MergeOp : Tile_Op<"merge"> {
+  let summary = "Adds up the parts' `sums` in their order, through the workspace, in the part that arrives last";
+  let description = [{ It gives true in that one. No part waits, and the threads meet as they need to. }];
+  let arguments = (ins Arg<Variadic<Tile_Buffer>, "", [MemRead, MemWrite]>:$sums, I32:$number, I32:$count, I32:$slot,
+                       I1:$expects_last);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$sums `part` $number `of` $count `in` $slot `expects_last` $expects_last attr-dict `:` type($sums)";
+}
+
+def Tile_ClusterMergeOp : Tile_Op<"cluster_merge"> {
+  let summary = "The same for parts that form a cluster: the first reads the others' `buffer`";
+  let arguments = (ins Arg<Variadic<Tile_Buffer>, "", [MemRead, MemWrite]>:$sums, I32:$number,
+                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$sums `part` $number `through` $buffer attr-dict `:` type($sums) `through` qualified(type($buffer))";
 }
 
 // Rings. Each step moves a cursor of its own, which lives outside all loops, so steps can move as other ops do.

@@ -1,5 +1,6 @@
 #include "dialects/tile/types.h"
 
+#include <kiln/error.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/IR/Math.h>
@@ -18,6 +19,14 @@ static llvm::hash_code hash_value(const Fragment& layout) {  // NOLINT(misc-use-
 }
 
 }  // namespace kiln::layout
+
+namespace kiln {
+
+static llvm::hash_code hash_value(const Schedule& schedule) {  // NOLINT(misc-use-anonymous-namespace)
+  return llvm::hash_value(schedule.str());
+}
+
+}  // namespace kiln
 
 #include "dialects/tile/dialect.cpp.inc"
 #include "dialects/tile/enums.cpp.inc"
@@ -91,19 +100,32 @@ void print_digits(AsmPrinter& printer, StringRef keyword, const layout::Digits& 
 
 }  // namespace
 
+Attribute ScheduleAttr::parse(AsmParser& parser, Type /*type*/) {
+  std::string words;
+  if (parser.parseLess() || parser.parseString(&words) || parser.parseGreater()) return {};
+  try {
+    return get(parser.getContext(), Schedule::parse(words));
+  } catch (const Error& error) {
+    parser.emitError(parser.getNameLoc(), error.what());
+    return {};
+  }
+}
+
+void ScheduleAttr::print(AsmPrinter& printer) const { printer << "<\"" << getValue().str() << "\">"; }
+
 LogicalResult TileDialect::verifyOperationAttribute(Operation* op, NamedAttribute attribute) {
   if (has_declared<ArchAttrHelper, PreciseAttrHelper, WideAttrHelper, FrugalAttrHelper, ThreadsAttrHelper,
-                   SharedBytesAttrHelper, ClusterAxisAttrHelper, FactsAttrHelper, PinnedAttrHelper, OffsetAttrHelper,
-                   RangeAttrHelper, CommentAttrHelper, OrderingAttrHelper, AsyncAttrHelper, StreamingAttrHelper,
-                   SeldomAttrHelper, SettledAttrHelper, BlocksAttrHelper, RotatedAttrHelper, StagesAttrHelper>(
-          op, attribute.getName()))
+                   SharedBytesAttrHelper, ScheduleAttrHelper, OptionalPairsAttrHelper, FactsAttrHelper,
+                   PinnedAttrHelper, OffsetAttrHelper, RangeAttrHelper, CommentAttrHelper, OrderingAttrHelper,
+                   AsyncAttrHelper, StreamingAttrHelper, SeldomAttrHelper, SettledAttrHelper, BlocksAttrHelper,
+                   RotatedAttrHelper, StagesAttrHelper>(op, attribute.getName()))
     return success();
   return op->emitError() << "the attribute " << attribute.getName().getValue() << " is unknown or has the wrong type";
 }
 
 void TileDialect::initialize() {
   addTypes<TensorType, BufferType, RingType>();
-  addAttributes<FragmentLayoutAttr, SharedLayoutAttr>();
+  addAttributes<FragmentLayoutAttr, SharedLayoutAttr, ScheduleAttr>();
   add_program_ops();
   add_schedule_ops();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/dtype.h>
+#include <kiln/schedule.h>
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/Dialect.h>

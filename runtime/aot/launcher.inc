@@ -87,8 +87,8 @@ struct kiln_context {
 struct kiln_call {
   int64_t dim[KILN_DIMS + 1];
   int64_t arg[KILN_ARGUMENTS + 1][1 + 2 * KILN_MAX_RANK]; /* a tensor, or a scalar's bits */
-  int64_t sm_count, workspace_bytes, zeroed_bytes;
-  int empty_grid, wide, variant, follows_kernel;
+  int64_t sm_count, workspace_bytes, zeroed_bytes, split[kiln_split_fields];
+  int empty_grid, wide, splits, variant, follows_kernel;
   struct kiln_context* context;
   struct CUstream_st* stream;
 };
@@ -98,7 +98,7 @@ struct kiln_variant {
   char suffix;
   const void *cubin, *ptx;
   const char* entry;
-  int threads, cluster, shared_bytes, persistent, dependent_launch, wide;
+  int threads, cluster, shared_bytes, persistent, dependent_launch, wide, split;
   struct kiln_facts facts[KILN_ARGUMENTS + 1];
   int (*run)(struct kiln_call* call);
 };
@@ -225,7 +225,7 @@ static int kiln_choose_variant(struct kiln_call* call) {
   int status = kiln_no_target;
   for (call->variant = 0; call->variant < KILN_VARIANTS; ++call->variant) {
     const struct kiln_variant* variant = kiln_variant_at(call->variant);
-    if (kiln_image_of(variant, call->context) == NULL) continue;
+    if (kiln_image_of(variant, call->context) == NULL || (variant->split && !call->splits)) continue;
     if (too_large != NULL && too_large->version == variant->version && too_large->suffix == variant->suffix) continue;
     status = kiln_suits(call, variant);
     if (status == 0 && variant->shared_bytes <= call->context->shared_per_block) return 0;

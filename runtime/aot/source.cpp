@@ -30,6 +30,7 @@ std::string c_expression(const Expr& expr, const Signature& signature) {
     case Op::stride:
       return fmt::format("call->arg[{}][{}]", expr.value, 1 + rank_of(signature.arguments.at(expr.value)) + expr.axis);
     case Op::sm_count: return "call->sm_count";
+    case Op::split: return fmt::format("call->split[{}]", expr.value);
     case Op::earlier: return fmt::format("step{}", expr.value);
     case Op::select: return fmt::format("kiln_select({}, {}, {})", operand(0), operand(1), operand(2));
     default:
@@ -40,8 +41,8 @@ std::string c_expression(const Expr& expr, const Signature& signature) {
 
 class Writer {
  public:
-  Writer(const std::string& name, const std::vector<Embedded>& variants)
-      : name_(name), variants_(variants), signature_(variants.at(0).program.signature) {}
+  Writer(const std::string& name, const std::vector<Embedded>& variants, const Schedule& schedule)
+      : name_(name), variants_(variants), schedule_(schedule), signature_(variants.at(0).program.signature) {}
 
   std::string write() {
     opening();
@@ -101,6 +102,14 @@ class Writer {
 
   void shapes() {
     line("static int kiln_find_shapes(struct kiln_call* call) {{\n  int64_t extent = 0;");
+    if (const Reduction& reduction = signature_.reduction; signature_.may_split()) {
+      line("  const struct kiln_work work = {{{}, {}, {}, {}, {}}};", c(count_blocks(signature_, schedule_)),
+           schedule_.cluster_size(), c(reduction.trips), reduction.trip_cycles, reduction.part_bytes);
+      line("  kiln_plan_split(&work, call->sm_count, {}, call->split);", schedule_.splits);
+    }
+    line("  call->splits = {};", schedule_.splits > 1     ? "1"
+                                 : signature_.may_split() ? "call->split[kiln_parts] > 1"
+                                                          : "0");
     for (int index = 0; index < argument_count(); ++index) {
       const Argument& argument = signature_.arguments[index];
       for (int axis = 0; axis < rank_of(argument); ++axis)
@@ -139,7 +148,8 @@ class Writer {
     };
     line("  struct kiln_map {};\n  {{", name);
     line("    uint64_t extents[5] = {{{}}};\n    uint64_t strides[5] = {{{}}};", list(map.extents), list(map.strides));
-    line("    const uint32_t box[5] = {{{}}};", fmt::join(map.box, ", "));
+    line("    uint32_t box[5] = {{{}}};", fmt::join(map.box, ", "));
+    if (map.edge >= 0) line("    box[{0}] = kiln_edge_of(extents[{0}], box[{0}]);", map.edge);
     line("    KILN_TRY(kiln_encode(call, &{}, call->arg[{}][0], {}, {}, extents, strides, box, {}));\n  }}", name,
          map.argument, cuda::map_type_code(map.element_bytes), map.box.size(),
          cuda::map_swizzle_code(map.swizzle_bytes));
@@ -189,11 +199,12 @@ class Writer {
         facts +=
             fmt::format("{{{}, {}, {:d}, {:d}}}, ", each.unit_axis, each.alignment, each.whole_rows, each.long_axis);
       }
-      line("      {{{}, {}, {}, {}, \"{}\", {}, {}, {}, {:d}, {:d}, {:d},", arch.version,
+      line("      {{{}, {}, {}, {}, \"{}\", {}, {}, {}, {:d}, {:d}, {:d}, {:d},", arch.version,
            arch.suffix == 0 ? "0" : fmt::format("'{}'", arch.suffix),
            cubin.empty() ? "NULL" : fmt::format("kiln_cubin_{}", index),
            ptx.empty() ? "NULL" : fmt::format("kiln_ptx_{}", index), program.entry, program.threads, program.cluster,
-           program.shared_bytes, program.persistent, program.dependent_launch, program.variant.wide);
+           program.shared_bytes, program.persistent, program.dependent_launch, program.variant.wide,
+           program.variant.split);
       line("       {{{}{{0, 0, 0, 0}}}}, kiln_run_{}}},", facts, index);
     }
     line("  }};\n  return &all[index];\n}}\n");
@@ -240,14 +251,15 @@ class Writer {
 
   const std::string& name_;
   const std::vector<Embedded>& variants_;
+  const Schedule& schedule_;
   const Signature& signature_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string source_text(const std::string& name, const std::vector<Embedded>& variants) {
-  return Writer(name, variants).write();
+std::string source_text(const std::string& name, const std::vector<Embedded>& variants, const Schedule& schedule) {
+  return Writer(name, variants, schedule).write();
 }
 
 }  // namespace kiln::runtime::aot

@@ -15,6 +15,6 @@ struct Embedded {
 };
 
 /// The text of NAME.c. A call runs the first of `variants` that suits the GPU and its arguments.
-std::string source_text(const std::string& name, const std::vector<Embedded>& variants);
+std::string source_text(const std::string& name, const std::vector<Embedded>& variants, const Schedule& schedule = {});
 
 }  // namespace kiln::runtime::aot

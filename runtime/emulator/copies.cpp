@@ -198,6 +198,10 @@ void tma_load(Thread& thread, int offset, const void* map, int barrier, int mask
   }
 }
 
+void tma_prefetch(const Thread& thread, const void* map, std::span<const int> coordinates) {
+  check_box(thread, find_map(thread, map).map, 0, coordinates);
+}
+
 void tma_store(Thread& thread, int offset, const void* map, std::span<const int> coordinates) {
   const MapParameter& parameter = find_map(thread, map);
   if (std::ranges::min(coordinates) < 0)

@@ -13,6 +13,7 @@ namespace kiln::runtime::emulator {
 void sync_warp(Thread& thread);
 std::uint64_t shuffle(Thread& thread, std::uint64_t value, int lane);
 void meet_at_barrier(Thread& thread, int id, int threads, bool wait);
+bool any_thread(Thread& thread, int id, int threads, bool vote);
 void sync_cluster(Thread& thread);
 void set_registers(Thread& thread, int count, bool grow);
 /// The warps of this thread's warpgroup. Reports `instruction` if the block has only a part of it.
@@ -23,6 +24,9 @@ std::span<Warp* const> warpgroup_of(const Thread& thread, std::string_view instr
 /// An access within one cell of the shared memory of `block`, aligned to its size. Returns the address of its byte.
 char* touch_shared(const Thread& thread, Block& block, Use use, std::int64_t nibble, int nibbles,
                    std::uint32_t ticket = 0);
+
+/// A read of another block's shared memory, which must not exit before it knows of it.
+const char* read_from_rank(Thread& thread, int offset, int rank, int nibbles);
 
 struct GlobalAccess {
   Use use = Use::read;
@@ -61,6 +65,7 @@ void wait_copies(Thread& thread, int groups_left);
 void arrive_after_copies(Thread& thread, int offset);
 const MapParameter& find_map(const Thread& thread, const void* address);
 void tma_load(Thread& thread, int offset, const void* map, int barrier, int mask, std::span<const int> coordinates);
+void tma_prefetch(const Thread& thread, const void* map, std::span<const int> coordinates);
 void tma_store(Thread& thread, int offset, const void* map, std::span<const int> coordinates);
 void wait_stores(Thread& thread, int groups_left, bool only_reads);
 

@@ -61,6 +61,15 @@ void Thread::require(bool available, std::string_view instruction) const {
   if (!available) report(fmt::format("{} has no {}", launch().program.arch, instruction));
 }
 
+Block& Thread::reach(int rank, const char* what) const {
+  if (rank < 0 || rank >= std::ssize(cluster().blocks)) report(fmt::format("the cluster has no rank {}", rank));
+  if (rank != block->rank) {
+    const std::uint32_t ticket = cluster().add_ticket(*this, what, rank);
+    cluster().tickets[ticket].waited = now();
+  }
+  return cluster().blocks[rank];
+}
+
 bool Thread::gather(const char* instruction, void* operands) {
   if (warp->gathered == 0) {
     warp->instruction = instruction;

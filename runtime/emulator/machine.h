@@ -53,6 +53,7 @@ struct WarpBarrier {
   int expected = 0;  // threads
   std::vector<Warp*> arrived, waiting;
   std::uint32_t generation = 0;
+  bool any_vote = false;
   Gate gate;
   Sleepers sleepers;
 };
@@ -132,6 +133,9 @@ struct Thread {
   /// Reports `instruction` unless it is `available` on the target.
   void require(bool available, std::string_view instruction) const;
 
+  /// The block of that rank, which must not exit until it knows that this thread has done `what` there.
+  Block& reach(int rank, const char* what) const;
+
   /// Joins an instruction of the whole warp, with these operands. Only the last lane to come gets true; it finds
   /// everyone's operands in `warp->operands`, does the work and calls `warp->resume()`, which lets the others return.
   bool gather(const char* instruction, void* operands = nullptr);
@@ -173,6 +177,7 @@ struct Warp {
   const char* instruction = nullptr;
   std::array<void*, warp_size> operands = {};
 
+  bool any_vote = false;  // at the last barrier that it waited at
   int registers = 0, register_changes = 0;
   WgmmaState wgmma;
 };

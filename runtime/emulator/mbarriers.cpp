@@ -78,13 +78,8 @@ Epoch signal(const Launch& launch, int line, Mbarrier& barrier, int arrivals, in
 
 void arrive(Thread& thread, int offset, int rank, int expected_bytes) {
   Cluster& cluster = thread.cluster();
-  if (rank < 0 || rank >= std::ssize(cluster.blocks)) thread.report(fmt::format("the cluster has no rank {}", rank));
   if (expected_bytes != 0) check_bytes(thread, expected_bytes);
-  Mbarrier& barrier = find_barrier(thread, cluster.blocks[rank], offset);
-  if (rank != thread.block->rank) {
-    const std::uint32_t ticket = cluster.add_ticket(thread, "an arrival from another block of its cluster", rank);
-    cluster.tickets[ticket].waited = thread.now();
-  }
+  Mbarrier& barrier = find_barrier(thread, thread.reach(rank, "an arrival from another block of its cluster"), offset);
   thread.warp->order.release(thread.lane, barrier.gate);
   signal(cluster.launch, thread.line(), barrier, 1, -expected_bytes);
   if (cluster.launch.options.completion == Completion::random && cluster.launch.random() % 4 == 0)

@@ -142,6 +142,11 @@ char* touch_shared(const Thread& thread, Block& block, Use use, std::int64_t nib
   return block.shared->bytes.data() + offset;
 }
 
+const char* read_from_rank(Thread& thread, int offset, int rank, int nibbles) {
+  Block& block = thread.reach(rank, "a read by another block of its cluster");
+  return touch_shared(thread, block, Use::read, 2 * std::int64_t{offset}, nibbles);
+}
+
 char* touch_global(Thread& thread, const GlobalAccess& access) {
   const std::uintptr_t place = reinterpret_cast<std::uintptr_t>(access.base) + (access.nibble >> 1);
   auto* address = std::bit_cast<char*>(place);

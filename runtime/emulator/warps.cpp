@@ -27,6 +27,7 @@ void meet(Thread& thread, WarpBarrier& barrier, int threads, bool wait, const ch
   if (std::ssize(barrier.arrived) * warp_size == threads) {
     const SharedClock clock = barrier.gate.snapshot();
     for (Warp* waiter : barrier.waiting) {
+      waiter->any_vote = barrier.any_vote;
       for (int lane = 0; lane < warp_size; ++lane) waiter->order.acquire(lane, clock);
     }
     barrier.sleepers.wake();
@@ -70,6 +71,12 @@ void meet_at_barrier(Thread& thread, int id, int threads, bool wait) {
     thread.report(fmt::format("a barrier counts whole warps of its block, not {} threads", threads));
   }
   meet(thread, thread.block->barriers[id], threads, wait, "other warps at a barrier");
+}
+
+bool any_thread(Thread& thread, int id, int threads, bool vote) {
+  if (vote && id >= 0 && id < std::ssize(thread.block->barriers)) thread.block->barriers[id].any_vote = true;
+  meet_at_barrier(thread, id, threads, /*wait=*/true);
+  return thread.warp->any_vote;
 }
 
 void sync_cluster(Thread& thread) {

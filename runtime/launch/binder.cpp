@@ -46,7 +46,8 @@ std::string value_text(std::int64_t value) {
 
 }  // namespace
 
-Binder::Binder(Signature signature) : signature_(std::move(signature)), tape_(signature_) {
+Binder::Binder(Signature signature, const Schedule& schedule)
+    : signature_(std::move(signature)), schedule_(schedule), tape_(signature_) {
   int zeroed = 0;
   for (int index = 0; index < static_cast<int>(signature_.arguments.size()); ++index) {
     const Argument& argument = signature_.arguments[index];
@@ -70,6 +71,9 @@ Binder::Binder(Signature signature) : signature_(std::move(signature)), tape_(si
   }
   grid_ = tape_.add(signature_.grid);
   narrow_ = tape_.add_steps(signature_.narrow_test);
+  if (!signature_.may_split()) return;
+  blocks_ = tape_.add(count_blocks(signature_, schedule_));
+  trips_ = tape_.add(signature_.reduction.trips);
 }
 
 void Binder::refuse(int index, const std::string& what, const std::string& help,
@@ -185,6 +189,16 @@ void Binder::check_shapes(Args arguments, const std::int64_t* slots) const {
   }
 }
 
+void Binder::plan_split(Frame& frame) const {
+  frame.split = schedule_.splits > 1;
+  if (!signature_.may_split()) return;
+  const kiln_work work = {frame.slots[blocks_], schedule_.cluster_size(), frame.slots[trips_],
+                          signature_.reduction.trip_cycles, signature_.reduction.part_bytes};
+  std::int64_t* split = &frame.slots[Tape::split_slot];
+  kiln_plan_split(&work, frame.slots[Tape::sm_count_slot], schedule_.merge_in_cluster ? 1 : schedule_.splits, split);
+  frame.split = frame.split || split[kiln_parts] > 1;
+}
+
 void Binder::lay_out_workspaces(Frame& frame) const {
   for (const Entry& entry : workspaces_) {
     std::int64_t* tensor = &frame.slots[entry.slot];
@@ -235,6 +249,7 @@ void Binder::bind(Args arguments, const Site& site, Frame& frame) const {
     }
     frame.empty_grid = frame.empty_grid || slots[extent] <= 0;
   }
+  plan_split(frame);
   lay_out_workspaces(frame);
   frame.wide = slots[narrow_] != 1 || std::ranges::any_of(tensors_, [&](const Entry& entry) {
                  return kiln_has_long_axis(slots + entry.slot, entry.rank) != 0;

@@ -28,6 +28,8 @@ struct Frame {
   bool empty_grid = false;
   /// Whether the call needs a variant with wide indices.
   bool wide = false;
+  /// Whether it needs one that splits blocks.
+  bool split = false;
 };
 
 class Binder {
@@ -39,7 +41,7 @@ class Binder {
   };
 
   /// Throws `Error` for a signature whose dims cannot be found.
-  explicit Binder(Signature signature);
+  explicit Binder(Signature signature, const Schedule& schedule = {.splits = 1});
 
   /// Checks count, type, place, rank, shape and overlap. Throws an `Error` that names the argument.
   void bind(Args arguments, const Site& site, Frame& frame) const;
@@ -62,15 +64,17 @@ class Binder {
   void load_tensor(const Entry& entry, const Arg& given, const Site& site, std::int64_t* slots) const;
   void check_shapes(Args arguments, const std::int64_t* slots) const;
   [[noreturn]] void refuse_shape(const Entry& entry, int axis, const TensorView& view, const std::int64_t* slots) const;
+  void plan_split(Frame& frame) const;
   void lay_out_workspaces(Frame& frame) const;
 
   Signature signature_;
+  Schedule schedule_;
   Tape tape_;
   std::vector<Entry> passed_, tensors_;
   std::vector<Entry> workspaces_;              // the zeroed ones first
   std::vector<std::pair<int, int>> disjoint_;  // the places in `passed_` of a written tensor and of another
   std::vector<int> grid_;
-  int narrow_ = 0;
+  int narrow_ = 0, blocks_ = 0, trips_ = 0;
 };
 
 }  // namespace kiln::runtime

@@ -39,6 +39,9 @@ struct Expr {
     select,
     // In a list of steps, the result of step number `value`.
     earlier,
+    // A leaf: field number `value` of the call's split, as splitting.inc lists them. It is found after the grid, so
+    // in a signature it can only be a whole extent of a workspace.
+    split,
   };
 
   Op op = Op::constant;

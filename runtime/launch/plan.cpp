@@ -93,6 +93,7 @@ PlainTensorMap Plan::plain_map(int index, const Frame& frame, MapEncoder& encode
   for (int axis = 0; axis < rank; ++axis) {
     plain.box[axis] = map.box[axis];
     plain.extents[axis] = frame.slots[maps_[index].extents[axis]];
+    if (axis == map.edge) plain.box[axis] = kiln_edge_of(plain.extents[axis], plain.box[axis]);
     if (axis > 0) plain.strides[axis - 1] = frame.slots[maps_[index].strides[axis - 1]];
   }
   const bool empty = kiln_settle_map(rank, plain.extents, plain.strides) != 0;

@@ -22,6 +22,7 @@ struct TensorMap {
   std::vector<Expr> strides;  // in bytes, for dimensions 1 and up; taken modulo 2^40
   std::vector<int> box;
   int swizzle_bytes = 16;  // 16 means none
+  int edge = -1;           // a dimension along which the box shrinks to what whole boxes leave over of the extent
 };
 
 /// One parameter of the `__global__` function.

@@ -56,6 +56,7 @@ struct Report {
   std::vector<TileReport> tiles;
   std::vector<ScheduleStep> schedule;
   std::vector<BankConflict> bank_conflicts;  // only accesses that have any
+  std::string placement;                     // the words of the `Schedule` that the passes filled in
 };
 
 }  // namespace kiln::runtime

@@ -10,6 +10,7 @@
 namespace kiln::runtime {
 
 #include "runtime/launch/rules.inc"
+#include "runtime/launch/splitting.inc"
 
 static_assert(KILN_MAX_RANK == Sizes::max_rank);
 static_assert(kiln_op_add == static_cast<int>(Expr::Op::add) &&

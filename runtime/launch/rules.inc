@@ -223,6 +223,9 @@ static inline int kiln_overlaps_itself(const int64_t* t, int rank) {
   return 0;
 }
 
+/* The side of a box that takes just what boxes of `side` leave over at the end of an axis. */
+static inline uint32_t kiln_edge_of(uint64_t extent, uint32_t side) { return extent % side == 0 ? 1 : (uint32_t)(extent % side); }
+
 /* Makes a tensor map that can be encoded. One with an extent below 1 becomes a single element: the result is then true,
  * and its base must be some zeros. */
 static inline int kiln_settle_map(int rank, uint64_t* extents, uint64_t* strides) {

@@ -3,6 +3,7 @@
 
 #include <kiln/dtype.h>
 #include <kiln/error.h>
+#include <kiln/schedule.h>
 
 #include <string>
 #include <vector>
@@ -36,6 +37,14 @@ struct Argument {
   SourceLine where;
 };
 
+/// A loop of gemms that several blocks may share. The signature's last two arguments are then the compiler's own
+/// workspaces, for the parts' sums and for counting their arrivals.
+struct Reduction {
+  Expr trips;  // -1 if only the device knows
+  int trip_cycles = 0;
+  int part_bytes = 0;  // 0 if the kernel has no such loop
+};
+
 struct Signature {
   std::string name;
   std::vector<Dim> dims;
@@ -46,7 +55,13 @@ struct Signature {
   /// Steps of which the last gives 1 if no `i32` index can overflow in a call, given that no extent passes 2^30. There
   /// are none if that always holds.
   std::vector<Expr> narrow_test;
+  Reduction reduction;
+
+  bool may_split() const { return reduction.part_bytes > 0; }
 };
+
+/// The author's blocks, with each axis of the grid rounded up to whole clusters.
+Expr count_blocks(const Signature& signature, const Schedule& schedule);
 
 /// What a compiled variant assumes of one tensor argument.
 struct TensorFacts {
@@ -69,6 +84,8 @@ struct Variant {
   std::vector<TensorFacts> tensors;
   /// Whether indices are computed in 64 bits. A long axis needs that, as does a call that fails the `narrow_test`.
   bool wide = false;
+  /// Whether blocks may be parts of the author's.
+  bool split = false;
 
   bool operator==(const Variant&) const = default;
 };

@@ -13,7 +13,7 @@ namespace kiln::runtime {
 
 using Op = Expr::Op;
 
-Tape::Tape(const Signature& signature) : dims_(signature.dims.size()) {
+Tape::Tape(const Signature& signature) : dims_(signature.dims.size()), inputs_(split_slot + kiln_split_fields) {
   for (const Argument& argument : signature.arguments) {
     if (rank_of(argument) > Sizes::max_rank) {
       throw Error(argument.where, fmt::format("'{}' has more than {} axes", argument.name, Sizes::max_rank),
@@ -87,6 +87,7 @@ int Tape::add(const Expr& expr) {
     case Op::scalar: return arguments_.at(index).slot;
     case Op::stride: return stride(index, expr.axis);
     case Op::sm_count: return sm_count_slot;
+    case Op::split: return split_slot + index;
     case Op::earlier: return earlier_.at(index);
     default: break;
   }
@@ -125,6 +126,7 @@ std::string expr_text(const Expr& expr, const Signature& signature) {
     case Op::scalar: return signature.arguments.at(expr.value).name;
     case Op::stride: return fmt::format("stride({}, {})", signature.arguments.at(expr.value).name, expr.axis);
     case Op::sm_count: return "sm_count()";
+    case Op::split: return fmt::format("split({})", expr.value);
     default: break;
   }
   const auto spelling = [](Op op) {

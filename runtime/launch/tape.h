@@ -10,8 +10,8 @@
 
 namespace kiln::runtime {
 
-/// The array starts with the inputs: the SM count, then each argument. A scalar takes one slot for its bits, and any
-/// other argument takes the form that `rules.inc` describes. Each step fills one more slot.
+/// The array starts with the inputs: the SM count, the split, then each argument. A scalar takes one slot for its bits,
+/// and any other argument takes the form that `rules.inc` describes. Each step fills one more slot.
 class Tape {
  public:
   struct Step {
@@ -21,7 +21,7 @@ class Tape {
 
     auto operator<=>(const Step&) const = default;
   };
-  static constexpr int sm_count_slot = 0;
+  static constexpr int sm_count_slot = 0, split_slot = 1;
 
   /// Adds the steps that find each dim from the arguments' shapes. Throws `Error` for one that they do not determine.
   explicit Tape(const Signature& signature);
@@ -62,7 +62,7 @@ class Tape {
 
   std::vector<Place> arguments_;
   std::vector<Found> dims_;
-  int inputs_ = 1;
+  int inputs_;
   std::vector<Step> steps_;
   std::map<Step, int> slots_;
   std::vector<int> earlier_;  // the slots of the steps that are being added

@@ -102,7 +102,7 @@ TensorFacts resolve(const OperandFacts& stated, int rank, int bits, const Source
 }  // namespace
 
 CallFacts::CallFacts(const Binder& binder, const Frame& frame)
-    : binder_(binder), facts_(binder.tensors().size()), wide_(frame.wide) {
+    : binder_(binder), facts_(binder.tensors().size()), wide_(frame.wide), split_(frame.split) {
   Packed* packed = facts_.data();
   for (const Binder::Entry& entry : binder.tensors()) {
     const Argument& argument = binder.signature().arguments[entry.index];
@@ -120,7 +120,7 @@ CallFacts::CallFacts(const Binder& binder, const Frame& frame)
 }
 
 bool CallFacts::served_by(const Variant& variant) const {
-  if (variant.wide != wide_) return false;
+  if (variant.wide != wide_ || variant.split != split_) return false;
   const Packed* own = facts_.data();
   for (const Binder::Entry& entry : binder_.tensors()) {
     const TensorFacts& facts = variant.tensors[entry.index];
@@ -132,7 +132,7 @@ bool CallFacts::served_by(const Variant& variant) const {
 }
 
 Variant CallFacts::variant() const {
-  Variant variant{std::vector<TensorFacts>(binder_.signature().arguments.size()), wide_};
+  Variant variant{std::vector<TensorFacts>(binder_.signature().arguments.size()), wide_, split_};
   const Packed* own = facts_.data();
   for (const Binder::Entry& entry : binder_.tensors()) {
     variant.tensors[entry.index] = {own->unit_axis, own->alignment, own->whole_rows, own->long_axis};
@@ -146,7 +146,7 @@ Variant variant_of(const Signature& signature, const std::vector<OperandFacts>& 
   std::vector<std::string> names;
   for (const Argument& argument : signature.arguments) {
     variant.tensors.push_back(is_tensor(argument) ? default_facts(argument) : TensorFacts{});
-    if (is_tensor(argument)) names.push_back(argument.name);
+    if (is_tensor(argument) && !is_workspace(argument)) names.push_back(argument.name);
   }
   std::set<std::string> seen;
   for (const OperandFacts& stated : operands) {

@@ -27,7 +27,7 @@ class CallFacts {
 
   const Binder& binder_;
   SmallBuffer<Packed, 32> facts_;  // one for each of the binder's tensors
-  bool wide_;
+  bool wide_, split_;
 };
 
 /// The variant that `operands` describe. A tensor that they leave out is row-major and as aligned as its declared shape

@@ -46,15 +46,15 @@ def test_mistakes_name_the_argument():
 
 def test_a_dry_run_gives_the_plan_and_the_workspace_then_serves():
     a, b, out = operands(k=520)
-    params = {"splits": 2, "two_launches": True}
+    params = {"splits": 2}
     with ops.dry_run("inspect") as plans:
         ops.gemm(a, b, out, params=params, arch="sm_90a")
     (plan,) = plans
     assert (out == 7).all() and plan.operator == "gemm" and params.items() <= plan.params.items()
-    assert ["wgmma" in kernel["source"] for kernel in plan.kernels] == [True, False]
+    assert ["wgmma" in kernel["source"] for kernel in plan.kernels] == [True]
     workspace = np.zeros(plan.workspace_bytes + 256, np.uint8)
     workspace = workspace[-workspace.ctypes.data % 256 :]
-    ops.gemm(a, b, out, params=params, workspace=workspace, device="reference")
+    ops.gemm(a, b, out, params=params, workspace=workspace, arch="sm_90a")
     assert (out == a.astype(float) @ b).all() and workspace.any()
 
 

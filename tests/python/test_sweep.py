@@ -18,9 +18,9 @@ def synchronize():
     if spoilt: raise RuntimeError("illegal instruction")
 cuda = SimpleNamespace(synchronize=synchronize)
 """,
-    "older_targets": "def older_target_cases(): return []",
+    "older_targets": "def older_target_cases(peer): return []",
     "survey": "def survey_cases(): return []",
-    "timing": "def race(contenders, inputs, rounds): return {name: 1.0 + i for i, name in enumerate(contenders)}",
+    "timing": "ROUNDS = 1\ndef race(contenders, inputs, rounds): return {name: 1.0 + i for i, name in enumerate(contenders)}",
     "cases": """
 import time
 from dataclasses import make_dataclass

@@ -355,7 +355,9 @@ class Program:
 
     @cached_property
     def function(self) -> Any:
-        file = Path(__file__).resolve().parents[2] / "tests" / "accept" / "programs" / f"{self.name}.cpp"
+        file = Path(__file__).resolve().with_name(f"{self.name}.cpp")
+        if not file.exists():
+            file = file.parents[2] / "tests" / "accept" / "programs" / file.name
         return __import__("kiln").compile(file, self.name, **self.params)
 
     def __call__(self, _ops: Any, x: Inputs) -> None:
@@ -389,6 +391,8 @@ def all_cases() -> Iterator[Case]:
         stages=2,
         threads=256,
     )
+    deep = replace(gemm("", 512, 512, 32768), reference=lambda x: (x.a.float() @ x.b.float()).relu())
+    yield program(deep, "activated", lambda x: (x.a, x.b.t(), x.out))  # the peer has no activation to do
     for size in (1024, 2048, 4096, 8192):
         yield gemm("dense", size, size, size)
     yield gemm("dense", 4096, 4096, 4096, F16, "nn")

@@ -1,22 +1,23 @@
-"""The sm_80 and sm_75 code of matmul.cpp, run on this card beside a Triton GEMM that is held to `mma.sync`.
+"""Older targets' code on this card: sm_80 beside a Triton GEMM that is held to `mma.sync`, and sm_75 beside CUTLASS.
 
-This compares the two compilers on the older instructions. It says nothing of a Turing or Ampere card's own speed.
+This compares kernels on the older instructions. It says nothing of a Turing or Ampere card's own speed.
 """
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from unittest import mock
 
+import torch
 import triton
 import triton.language as tl
 
-from cases import F16, Call, Case, Inputs, Program, gemm
+from cases import F16, I8, Call, Case, Inputs, Program, gemm
 
 # block_m, block_n, block_k, stages, threads
 Shape = tuple[int, int, int, int, int]
 AMPERE_SHAPES = [(128, 256, 64, 3, 256), (256, 128, 64, 3, 256), (128, 128, 64, 3, 128), (128, 128, 32, 4, 128)]
-TURING_SHAPES = [(128, 256, 32, 2, 256), (256, 128, 32, 2, 256), (128, 128, 64, 2, 128), (128, 128, 32, 2, 128)]
 
 
 @triton.jit
@@ -67,15 +68,35 @@ def label(shape: Shape) -> str:
     return "{}x{}x{}/{}".format(*shape)
 
 
-def older_target_cases() -> Iterator[Case]:
+def cutlass_peer(library: str, name: str) -> Callable[[Inputs], None]:
+    function = ctypes.CDLL(os.path.abspath(library))[name]
+    checked = False
+
+    def run(x: Inputs) -> None:
+        nonlocal checked
+        pointers = (x.a.data_ptr(), x.b.data_ptr(), x.out.data_ptr(), torch.cuda.current_stream().cuda_stream)
+        assert function(*x.out.shape, x.a.shape[1], *map(ctypes.c_void_p, pointers)) == 0, "CUTLASS refuses"
+        if not checked:
+            want = x.a.float() @ x.b.float()
+            assert (x.out - want).norm() < 1e-2 * want.norm(), "the CUTLASS GEMM is wrong"
+            checked = True
+
+    return run
+
+
+def older_target_cases(turing_peer: str) -> Iterator[Case]:
     names = ("block_m", "block_n", "block_k", "stages", "threads")
-    for arch, shapes in (("sm_80", AMPERE_SHAPES), ("sm_75", TURING_SHAPES)):
-        ours: dict[str, Call] = {
-            label(shape): Program(
-                "matmul", lambda x: (x.a, x.b.t(), x.out), {"arch": arch, "out": "f16", **dict(zip(names, shape))}
-            )
-            for shape in shapes
-        }
-        for size in (4096, 8192):
-            peers = {f"Triton {label(shape)}": triton_peer(shape) for shape in AMPERE_SHAPES}
-            yield replace(gemm(arch, size, size, size, F16), peers=peers, kiln=ours)
+    ours: dict[str, Call] = {
+        label(shape): Program(
+            "matmul", lambda x: (x.a, x.b.t(), x.out), {"arch": "sm_80", "out": "f16", **dict(zip(names, shape))}
+        )
+        for shape in AMPERE_SHAPES
+    }
+    for size in (4096, 8192):
+        peers = {f"Triton {label(shape)}": triton_peer(shape) for shape in AMPERE_SHAPES}
+        yield replace(gemm("sm_80", size, size, size, F16), peers=peers, kiln=ours)
+    for name, dtype in (("f16", F16), ("i8", I8)) if turing_peer else ():
+        for size in (2048, 4096, 8192):
+            peers = {f"CUTLASS 128x{width}": cutlass_peer(turing_peer, f"{name}_{width}") for width in (128, 256)}
+            case = gemm("sm_75", size, size, size, dtype)
+            yield replace(case, peers=peers, kiln=lambda ops, x: ops.gemm(x.a, x.b, x.out, arch="sm_75"))

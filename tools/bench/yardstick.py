@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks Kiln's operators and times them beside the fastest installed peer, in one run on a GPU.
 
-    python3 yardstick.py [FAMILY ...] [--only TEXT]... [--survey] [--json FILE] [--peers-only]
+    python3 yardstick.py [FAMILY ...] [--only TEXT]... [--survey] [--turing-peer FILE] [--json FILE] [--peers-only]
 
 Speed is the best peer's time over Kiln's: above 1, Kiln is ahead. A wrong result has no speed.
 """
@@ -21,7 +21,7 @@ import torch
 from cases import Call, Case, Inputs, Program, all_cases
 from older_targets import older_target_cases
 from survey import survey_cases
-from timing import race
+from timing import ROUNDS, race
 
 ROTATE_BYTES = 200 << 20
 
@@ -80,7 +80,7 @@ def warm_up(cases: list[Case], ops: Any) -> None:
     compile_all([(call, x) for case, x in zip(cases, inputs) for call in kiln_calls(case).values()], ops)
 
 
-def measure(case: Case, ops: Any) -> dict[str, Any]:
+def measure(case: Case, ops: Any, rounds: int) -> dict[str, Any]:
     inputs = rotating_inputs(case)
     row: dict[str, Any] = {"family": case.family, "case": case.name}
     contenders = working_peers(case, inputs[0])
@@ -95,7 +95,7 @@ def measure(case: Case, ops: Any) -> dict[str, Any]:
             row["fault"] = f"{type(error).__name__}: {error}"
     if "fault" in row:
         ours = {}
-    times = race(contenders | ours, inputs)
+    times = race(contenders | ours, inputs, rounds)
     peer = min(peers, key=times.__getitem__)
     row |= {"peer": peer, "peer_us": times[peer], "peer_tflops": case.flops / times[peer] / 1e6, "all_us": times}
     if ours:
@@ -104,11 +104,11 @@ def measure(case: Case, ops: Any) -> dict[str, Any]:
     return row
 
 
-def report(cases: Iterable[Case], ops: Any) -> list[dict[str, Any]]:
+def report(cases: Iterable[Case], ops: Any, rounds: int = ROUNDS) -> list[dict[str, Any]]:
     print(torch.cuda.get_device_name(), "torch", torch.__version__)
     rows = []
     for case in cases:
-        row = measure(case, ops)
+        row = measure(case, ops, rounds)
         ours = f"kiln {row['kiln_us']:8.1f} us  {row['speed']:.2f}x" if "speed" in row else row.get("fault", "")[:120]
         print(
             f"{case.family:13} {case.name:38} {row['peer']:13} {row['peer_us']:8.1f} us "
@@ -126,8 +126,10 @@ def report(cases: Iterable[Case], ops: Any) -> list[dict[str, Any]]:
     return rows
 
 
-def select_cases(families: list[str], only: list[str] | None, survey: bool = False) -> list[Case]:
-    offered = survey_cases() if survey else (*all_cases(), *older_target_cases())
+def select_cases(
+    families: list[str], only: list[str] | None, survey: bool = False, turing_peer: str = ""
+) -> list[Case]:
+    offered = survey_cases() if survey else (*all_cases(), *older_target_cases(turing_peer))
     cases = [c for c in offered if not families or c.family in families]
     return [c for c in cases if not only or any(text in f"{c.family} {c.name}" for text in only)]
 
@@ -137,13 +139,16 @@ def main() -> None:
     parser.add_argument("families", nargs="*")
     parser.add_argument("--only", action="append", metavar="TEXT", help="keep rows whose family and name hold TEXT")
     parser.add_argument("--survey", action="store_true", help="time other shapes than those of the table")
+    parser.add_argument(
+        "--turing-peer", default="", metavar="FILE", help="turing_peer.cu, built: adds the family sm_75"
+    )
     parser.add_argument("--json")
     parser.add_argument("--peers-only", action="store_true")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", message=".*nested tensors.*")
     torch.manual_seed(0)
     ops = None if args.peers_only else __import__("kiln").ops
-    cases = select_cases(args.families, args.only, args.survey)
+    cases = select_cases(args.families, args.only, args.survey, args.turing_peer)
     if not cases:
         parser.error("no row matches")
     if ops:

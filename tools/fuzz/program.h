@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/kernel.h>
+#include <kiln/schedule.h>
 
 #include <string>
 #include <vector>
@@ -36,6 +37,7 @@ struct Program {
   std::string source;
   std::vector<Argument> arguments;
   bool precise = false;
+  Schedule schedule;
 };
 
 /// A valid program in which nothing rounds in a way that a schedule could change.

@@ -1,6 +1,7 @@
 // The generator's programs and statements.
 #include <algorithm>
 
+#include "compiler/frontend/kernel_data.h"
 #include "tools/fuzz/generator.h"
 
 namespace kiln::fuzz {
@@ -12,6 +13,23 @@ constexpr int most_depth = 3, trips_shown = 3;
 Terms joined(Terms first, const Terms& second) {
   for (const Term& term : second) first.push_back(term);
   return first;
+}
+
+Schedule schedule_for(const Kernel& traced, Choices& choices) {
+  Schedule schedule;
+  if (choices.chance(40)) schedule.warm_trips = choices.between(0, 3);
+  if (choices.chance(15)) schedule.band = choices.between(1, 3);
+  if (compiler::signature_of(traced).may_split() && choices.chance(70)) {
+    schedule.merge_in_cluster = choices.chance(30);
+    schedule.splits = schedule.merge_in_cluster ? choices.pick({2, 4, 8}) : choices.pick({2, 2, 3, 5, 9});
+    if (schedule.merge_in_cluster) return schedule;
+  }
+  if (choices.chance(40)) {
+    const int across = choices.pick({2, 1, 4});
+    schedule.cluster = {across, choices.pick({2, 1, 8 / across}), 1};
+  }
+  if (choices.chance(30)) schedule.dispatch = static_cast<Schedule::Dispatch>(choices.between(1, 3));
+  return schedule;
 }
 
 }  // namespace
@@ -26,7 +44,7 @@ Program generate(Choices& choices, int sm_count) {
         Generator(choices, script, sm_count).program();
         source = script.source();
       });
-      return {traced, source, arguments, choices.chance(20)};
+      return {traced, source, arguments, choices.chance(20), schedule_for(traced, choices)};
     } catch (const Script::Restart&) {  // NOLINT(bugprone-empty-catch): there is one more argument now
     }
   }

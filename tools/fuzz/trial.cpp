@@ -83,7 +83,7 @@ std::vector<Bytes> run(const Program& program, const Device& device) {
     given.emplace_back(reinterpret_cast<std::intptr_t>(view.data()));
     if (argument.has_dims) given.insert(given.end(), extents.begin(), extents.end());
   }
-  device.compile(program.kernel, {.precise = program.precise}).launch(given);
+  device.compile(program.kernel, {.precise = program.precise, .schedule = program.schedule}).launch(given);
   std::vector<Bytes> results;
   for (const Array& array : arrays) results.push_back(array.to_vector<std::uint8_t>());
   return results;
@@ -127,6 +127,7 @@ std::string compare_with_reference(const Program& program, const Device& device)
 
 std::string describe_arguments(const Program& program) {
   std::string text = program.precise ? "// compiled with --precise\n" : "";
+  if (program.schedule != Schedule()) text += fmt::format("// compiled with --schedule '{}'\n", program.schedule.str());
   for (const Argument& argument : program.arguments) {
     if (argument.is_workspace()) continue;
     if (argument.kind == Argument::Kind::scalar) {

@@ -146,6 +146,10 @@ class Parser {
                                              : "The target; by default the GPU's own, else sm_90a")
         ->delimiter(',');
     app_.add_flag("--precise", request_.compile.precise, "No fused multiply-add or fast math");
+    app_.add_option_function<std::string>(
+            "--schedule", [this](const std::string& words) { request_.compile.schedule = Schedule::parse(words); },
+            "Override how blocks are placed, such as cluster=2x2,splits=4")
+        ->type_name("WORDS");
     app_.add_flag("--line-info", request_.compile.line_info, "Let Nsight and debuggers point at FILE's lines");
     app_.add_flag_callback(
         "--no-cache", [&] { request_.compile.cache = false; }, "Build FILE, run the passes and NVRTC afresh");

@@ -1,6 +1,7 @@
 // Compiling a kernel in order to look at it. None of this needs a GPU or a driver.
 #pragma once
 
+#include <kiln/schedule.h>
 #include <kiln/view.h>
 
 #include <functional>
@@ -18,7 +19,7 @@ class Compilation;
 }
 
 struct CompileOptions {
-  /// Forbids fused multiply-adds and the fast `exp2`, `rsqrt` and division.
+  /// Forbids fused multiply-adds and the fast `exp2`, `rsqrt` and division, and splits that nobody asked for.
   bool precise = false;
   /// Lets profilers and debuggers point at the author's file.
   bool line_info = false;
@@ -30,6 +31,8 @@ struct CompileOptions {
   bool cache = true;
   /// For `compile` and `Device::compile_fixed`: the variant for sizes at which an `i32` index could overflow.
   bool wide_indices = false;
+  /// `compile` and `Device::compile_fixed` give one variant, so they split blocks only if this says so.
+  Schedule schedule;
 };
 
 /// What one block of a compiled kernel takes.

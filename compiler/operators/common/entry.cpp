@@ -113,8 +113,7 @@ void Entry::learn() {
 }
 
 const Function& Entry::record(KernelMaker make, const Settings& settings, Args arguments) {
-  const Kernel kernel = trace(make, settings);
-  CompileOptions options;
+  auto [kernel, options] = trace(make, settings);
   const Arg* given = arguments.data();
   for (const runtime::Argument& argument : compiler::signature_of(kernel).arguments) {
     if (runtime::is_workspace(argument)) continue;

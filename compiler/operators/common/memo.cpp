@@ -25,9 +25,10 @@ struct Memo {
 
 }  // namespace
 
-Kernel trace(KernelMaker make, const Settings& settings) {
+std::pair<Kernel, CompileOptions> trace(KernelMaker make, Settings settings) {
   frontend::finish_params(/*check=*/false);
-  return make(settings.params());
+  const CompileOptions options = {.schedule = settings.take_schedule()};
+  return {make(settings.params()), options};
 }
 
 const Function& memoized(const Device& device, KernelMaker make, const Settings& settings) {
@@ -38,7 +39,8 @@ const Function& memoized(const Device& device, KernelMaker make, const Settings&
     return entry.hash == hash && entry.device == device && entry.make == make && entry.settings == settings;
   };
   if (const Entry* known = bucket.find(matches)) return known->function;
-  const Function function = device.compile(trace(make, settings));
+  const auto [kernel, options] = trace(make, settings);
+  const Function function = device.compile(kernel, options);
   const std::scoped_lock lock(memo.adding);
   const Entry* known = bucket.find(matches);
   return known != nullptr ? known->function : bucket.add(hash, device, make, settings, function).function;

@@ -30,7 +30,8 @@ int parse(const Param& given, const Setting& old, std::string_view origin) {
   int number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   // Kernels and heuristics divide by a choice and multiply it by others, so it is kept within reason.
-  const int least = old.value == 0 || given.name == "stages" ? 0 : 1, most = std::max(1 << 20, old.value);
+  const int least = old.value == 0 || given.name == "stages" || given.name == "warm_trips" ? 0 : 1,
+            most = std::max(1 << 20, old.value);
   if (error != std::errc() || end != text.data() + text.size() || number < std::min(least, old.value) ||
       number > most) {
     throw refuse(fmt::format("a whole number from {} to {}", least, most).c_str());
@@ -60,6 +61,17 @@ int Settings::place(std::string_view name) const {
   return found - begin();
 }
 
+bool Settings::has(std::string_view name) const { return std::ranges::find(*this, name, &Setting::name) != end(); }
+
+Schedule Settings::take_schedule() {
+  if (!has("cluster_m")) return {};
+  Schedule schedule = {.cluster = {take("cluster_n"), take("cluster_m")},
+                       .splits = std::min(take("splits"), 1024),
+                       .merge_in_cluster = take("merge_in_cluster") != 0,
+                       .warm_trips = take("warm_trips")};
+  return schedule;
+}
+
 int Settings::take(std::string_view name) {
   const int at = place(name), value = items_[at].value;
   std::shift_left(items_.begin() + at, items_.begin() + size_--, 1);
@@ -67,7 +79,11 @@ int Settings::take(std::string_view name) {
 }
 
 void Settings::override_with(const Params& params, std::string_view origin) {
+  for (const std::string_view name : {"cluster_m", "cluster_n", "merge_in_cluster"}) {
+    if (has(name) && !params.given().empty()) items_[place(name)].value = 0;
+  }
   for (const Param& given : params.given()) {
+    if (given.name == "two_launches" && has("splits")) continue;  // stored records hold it
     const Setting* found = std::ranges::find(*this, std::string_view(given.name), &Setting::name);
     if (found == end()) {
       std::vector<std::string> names;

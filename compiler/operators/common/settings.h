@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/params.h>
+#include <kiln/schedule.h>
 
 #include <array>
 #include <cstddef>
@@ -36,9 +37,13 @@ class Settings {
   void add(Setting setting);
   /// The value, with 1 for true. It must be there.
   int operator[](std::string_view name) const { return items_[place(name)].value; }
+  bool has(std::string_view name) const;
   /// Removes one and gives its value: for a choice that the host acts on or passes at run time.
   int take(std::string_view name);
-  /// Replaces values. Throws `Error` for an unknown name or a value of the wrong type; `origin` says whose they are.
+  /// Removes those that say how the blocks of a product are placed, and not what one does. Its grid runs along N first.
+  Schedule take_schedule();
+  /// Replaces values, and leaves to the compiler a placement that `params` does not give again, since it was chosen for
+  /// other tiles. Throws `Error` for an unknown name or a value of the wrong type; `origin` says whose they are.
   void override_with(const Params& params, std::string_view origin);
   Params params() const;
 

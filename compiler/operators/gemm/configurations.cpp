@@ -66,8 +66,8 @@ std::vector<Description> gemm_configurations(const Machine& machine) {
     entries.push_back(describe(turned, choices.front()));
   }
   for (const int alignment : {2, 4, 8}) entries.push_back(describe(plain, small, alignment));
-  entries.push_back(describe(plain, {narrow.tile, narrow.stages, narrow.swapped, 3, Merge::last_block}));
-  entries.push_back(describe(plain, {small.tile, small.stages, small.swapped, 3, Merge::second_launch}));
+  entries.push_back(describe(plain, {narrow.tile, narrow.stages, narrow.swapped, 3}));
+  entries.push_back(describe(plain, {small.tile, small.stages, small.swapped, 3}));
   GemmProblem batched = plain;
   batched.batch = 3;
   entries.push_back(describe(batched, small));

@@ -9,7 +9,7 @@
 #include "compiler/operators/common/launcher.h"
 #include "compiler/operators/common/registry.h"
 #include "compiler/operators/gemm/configurations.h"
-#include "compiler/operators/gemm/kernels.h"
+#include "compiler/operators/gemm/kernel.h"
 #include "compiler/operators/gemm/tiles.h"
 
 namespace kiln::ops {
@@ -94,28 +94,20 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
                                  b.stride(-2) == 1,
                                  aligned ? (straddling_of(a) + straddling_of(b)) / 2 : 0,
                                  aligned};
-    Settings tiling = launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
-    const int splits = tiling.take("splits");
-    const bool two_launches = tiling.take("two_launches") != 0;
-
+    const Settings tiling =
+        launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
     const TensorView bias = options.bias ? *options.bias : TensorView(out.data(), f32, {0}, out.memory());
-    const Settings both = {{"batched", batched}, {"sum", sum_type(a.dtype())}};
-    const Settings product = Settings{{"a", a.dtype()}, {"b", b.dtype()}, {"tf32", tf32}} + tiling;
-    const Settings result = {{"out", out.dtype()},
-                             {"scales", options.alpha != 1},
-                             {"accumulates", options.beta != 0},
-                             {"has_bias", options.bias.has_value()},
-                             {"bias", bias.dtype()}};
-    if (splits == 1 || !two_launches) {
-      return launcher.launch(gemm_kernel, both + product + result + Settings{{"split", splits > 1}},
-                             {a, b, splits, out, bias, alpha, beta});
-    }
-    check.disjoint("out", out, "a", a);
-    check.disjoint("out", out, "b", b);
-    const std::int64_t columns = (problem.n + part_columns - 1) / part_columns * part_columns;
-    const TensorView parts = launcher.temporary(sum_type(a.dtype()), {problem.batch, splits, problem.m, columns});
-    launcher.launch(gemm_parts_kernel, both + product, {a, b, splits, parts});
-    launcher.launch(gemm_merge_kernel, both + result, {parts, out, bias, alpha, beta});
+    const Settings form = {{"batched", batched},
+                           {"a", a.dtype()},
+                           {"b", b.dtype()},
+                           {"tf32", tf32},
+                           {"sum", sum_type(a.dtype())},
+                           {"out", out.dtype()},
+                           {"scales", options.alpha != 1},
+                           {"accumulates", options.beta != 0},
+                           {"has_bias", options.bias.has_value()},
+                           {"bias", bias.dtype()}};
+    launcher.launch(gemm_kernel, form + tiling, {a, b, out, bias, alpha, beta});
   });
 }
 

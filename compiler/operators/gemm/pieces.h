@@ -4,7 +4,6 @@
 #include <kiln/language.h>
 
 #include <functional>
-#include <utility>
 
 namespace kiln::ops {
 
@@ -24,16 +23,5 @@ struct Tiling {
   /// Calls `body(element, row, column)` for each element of an accumulator, in parallel.
   void for_each(const Tile& sums, const std::function<void(Value, Value, Value)>& body) const;
 };
-
-/// The steps of K that part `split` of `splits` takes: the first, and how many. A late part may have none.
-std::pair<Value, Value> share_of_steps(Value steps, Value split, Value splits);
-
-/// Sets `sums` to the sum of `part(s, i, j)` for `s` from 0 up, in that order. `part` must give zero from `count` on.
-void sum_parts(const Tile& sums, int threads, Value count, const std::function<Value(Value, Value, Value)>& part);
-
-/// Merges the `splits` blocks that share `tile`, one of `tiles`, through workspaces that it declares. The block that
-/// arrives last runs `finish` with the total in `sums`; the order of arrival does not change that total.
-void merge_splits(const Tile& sums, int threads, Value tile, Value tiles, Value split, Value splits,
-                  const std::function<void()>& finish);
 
 }  // namespace kiln::ops

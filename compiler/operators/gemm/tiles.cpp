@@ -134,7 +134,7 @@ double cycles_of(const Machine& machine, const GemmProblem& problem, const GemmC
     std::swap(product.m, product.n);
     std::swap(tile.m, tile.n);
   }
-  return estimate_cycles(machine, product, tile, choice.splits, choice.merge);
+  return estimate_cycles(machine, product, tile, choice.splits);
 }
 
 std::vector<Row> rows_that_suit(const Machine& machine, const GemmProblem& problem) {
@@ -177,8 +177,6 @@ struct Estimate {
 Estimate estimate(const Machine& machine, const GemmProblem& problem, const Form& form) {
   GemmChoice choice = choice_of(machine, problem, form.row);
   if (!form.is_split) return {choice, cycles_of(machine, problem, choice)};
-  // Merging in the last block loses dependent launch and needs its counters zeroed, which costs more than a launch.
-  choice.merge = Merge::second_launch;
   Estimate best;
   for (choice.splits = most_splits(machine, problem, choice.tile); choice.splits > 1; choice.splits /= 2) {
     const double cycles = cycles_of(machine, problem, choice) / split_margin;
@@ -271,11 +269,18 @@ GemmChoice search(const Machine& machine, const GemmProblem& problem) {
 
 }  // namespace
 
+Settings GemmChoice::placement() const {
+  return {{"splits", splits},
+          {"cluster_m", cluster_m},
+          {"cluster_n", cluster_n},
+          {"merge_in_cluster", merge_in_cluster},
+          {"warm_trips", warm_trips}};
+}
+
 Settings GemmChoice::settings() const {
-  return {{"block_m", tile.m},       {"block_n", tile.n},
-          {"block_k", tile.k},       {"stages", stages},
-          {"threads", tile.threads}, {"swap", swapped},
-          {"splits", splits},        {"two_launches", merge == Merge::second_launch}};
+  return Settings{{"block_m", tile.m}, {"block_n", tile.n},       {"block_k", tile.k},
+                  {"stages", stages},  {"threads", tile.threads}, {"swap", swapped}} +
+         placement();
 }
 
 std::vector<GemmChoice> gemm_candidates(const Machine& machine, const GemmProblem& problem) {

@@ -26,9 +26,13 @@ struct GemmChoice {
   int stages = 0;
   bool swapped = false;
   int splits = 1;
-  Merge merge = Merge::last_block;
+  int cluster_m = 0, cluster_n = 0;  // as in a `Schedule`, like the next two
+  bool merge_in_cluster = false;
+  int warm_trips = 0;
 
-  /// `block_m`, `block_n`, `block_k`, `stages`, `threads`, `swap`, `splits` and `two_launches`.
+  /// `splits` and the four after it.
+  Settings placement() const;
+  /// Those, `block_m`, `block_n`, `block_k`, `stages`, `threads` and `swap`.
   Settings settings() const;
 };
 

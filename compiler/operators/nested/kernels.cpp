@@ -17,11 +17,7 @@ template <template <class> class Record>
 std::pair<Record<Value>, Value> find_record(int capacity, int threads) {
   Tensor firsts = table("firsts", i32, {capacity}), records = table("records", i64, {capacity, words_of<Record>});
   Value count = scalar("count", i32), tiles = scalar("tiles", i32);
-  auto [block] = grid({tiles}, threads);
-
-  // Tiles come longest first. Every other round over the SMs goes backwards, so that none always gets the longest.
-  Value round = block / sm_count(), rounds_left = tiles / sm_count() - round;
-  Value tile = select(rounds_left % 2 == 1, (2 * round + 1) * sm_count() - 1 - block, block);
+  auto [tile] = grid({tiles}, threads);  // they come longest first
 
   Value index = cast(i32, 0);
   for (int step = static_cast<int>(std::bit_floor(capacity - 1U)); step > 0; step /= 2) {

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <optional>
-#include <tuple>
+#include <vector>
 
 #include "compiler/operators/gemm/pieces.h"
 #include "compiler/operators/scaled/side.h"
@@ -16,7 +17,6 @@ struct Block {
   explicit Block(const Params& p)
       : tiling(Tiling::read(p)),
         batched(p.get("batched", false)),
-        is_split(p.get("split", false)),
         L(batched ? dim("L") : cast(i32, 1)),
         M(dim("M")),
         N(dim("N")),
@@ -28,42 +28,30 @@ struct Block {
     a.declare_scales();
     b.declare_scales();
     out = output("out", p.get("out", bf16), batched ? std::vector{L, M, N} : std::vector{M, N});
-    splits = scalar("splits", i32);
 
-    Value across = ceil_div(N, tiling.n), down = ceil_div(M, tiling.m), zero = cast(i32, 0);
-    auto [x, y, z] = grid({across, down, is_split ? L * splits : L}, tiling.threads);
-    Value batch = !batched ? zero : is_split ? z / splits : z;
-    split = is_split ? z % splits : zero;
+    auto [x, y, batch] = grid({ceil_div(N, tiling.n), ceil_div(M, tiling.m), L}, tiling.threads);
     row = y * tiling.m;
     column = x * tiling.n;
-    tile = (batch * down + y) * across + x;
-    tiles = L * down * across;
-    Value all_steps = ceil_div(K, tiling.k);
-    const auto share = is_split ? share_of_steps(all_steps, split, splits) : std::pair(zero, all_steps);
-    first_step = share.first;
-    steps = share.second;
+    steps = ceil_div(K, tiling.k);
     a.enter(batch);
     b.enter(batch);
     if (batched) out = out.slice(batch, all, all);
   }
 
-  // Stores `result(sum, i, j)` for each element, once all parts of K are in.
+  // Stores `result(sum, i, j)` for each element.
   void finish(const Tile& sums, const std::function<Value(Value, Value, Value)>& result) const {
-    auto store = [&] {
-      tiling.for_each(sums, [&](Value sum, Value i, Value j) { out(row + i, column + j) = result(sum, i, j); });
-    };
-    is_split ? merge_splits(sums, tiling.threads, tile, tiles, split, splits, store) : store();
+    tiling.for_each(sums, [&](Value sum, Value i, Value j) { out(row + i, column + j) = result(sum, i, j); });
   }
   void finish(const Tile& sums) const {
     finish(sums, [](Value sum, Value, Value) { return sum; });
   }
 
   Tiling tiling;
-  bool batched, is_split;
+  bool batched;
   Value L, M, N, K;
   Side a, b;
   Tensor out;
-  Value splits, split, row, column, tile, tiles, first_step, steps;
+  Value row, column, steps;
 };
 
 Tile fetch_values(const Side& side, Value line, Value first_depth, int lines, int depth) {
@@ -85,7 +73,7 @@ void scale_at_end(const Block& block, bool fast_accum) {
   Tile sums = tiling.accumulator(is_integer(block.a.dtype()) && is_integer(block.b.dtype()) ? i32 : f32);
   clear(sums);
   for (Value step : pipelined(block.steps, tiling.stages)) {
-    Value depth = (block.first_step + step) * tiling.k;
+    Value depth = step * tiling.k;
     Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
     Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
     tiling.multiply(a, b, sums, {.fast_accum = fast_accum});
@@ -98,41 +86,78 @@ void scale_at_end(const Block& block, bool fast_accum) {
   });
 }
 
-// A piece is as many of the tile's columns as share a scale of B.
-void scale_each_block(const Block& block) {
-  const Tiling& tiling = block.tiling;
-  Tiling piece = tiling;
-  piece.n = std::min(tiling.n, block_depth);
-  if (block_depth % tiling.k != 0 || block_depth % piece.n != 0 || tiling.n % piece.n != 0) {
-    throw Error({}, "a tile of scaled_gemm must not straddle two blocks of 128",
-                "let block_k divide 128, and block_n divide 128 or be a multiple of it");
+// The scales of B for each block of 128 that a tile's columns may touch. A load from DRAM amid the steps would wait
+// behind all that the rings have asked for, so those of any usual K come ahead of the first step.
+class ColumnScales {
+ public:
+  explicit ColumnScales(const Block& block) : side_(block.b), first_(block.column / block_depth) {
+    const int width = block.tiling.n, count = ceil_div(width + block_depth - std::gcd(width, block_depth), block_depth);
+    for (int n = 0; n < count && side_.scaled(); ++n)
+      copy(side_.scales().slice(all, first_ + n).at(0), staged_.emplace_back(alloc_shared(f32, {ahead}, {"sb"})));
   }
-  auto scale_of_b = [&](Value step, int first) {
-    Value number = (block.first_step + step) * tiling.k / block_depth;
-    return block.b.scaled() ? Value(block.b.scales()(number, (block.column + first) / block_depth)) : cast(f32, 1);
-  };
-  std::vector<Var> next_scales;  // are loaded one step ahead
-  next_scales.reserve(tiling.n / piece.n);
-  for (int first = 0; first < tiling.n; first += piece.n) next_scales.push_back(var("sb", f32, scale_of_b(0, first)));
 
+  std::vector<Value> at(Value number) const {
+    if (!side_.scaled()) return {cast(f32, 1)};
+    std::vector<Value> scales;
+    for (const Tile& staged : staged_) {
+      Value late = side_.scales()(select(number < ahead, -1, number), first_ + static_cast<int>(scales.size()));
+      scales.push_back(select(number < ahead, staged(min(number, ahead - 1)), late));
+    }
+    return scales;
+  }
+
+ private:
+  static constexpr int ahead = 256;
+
+  const Side& side_;
+  Value first_;
+  std::vector<Tile> staged_;
+};
+
+// Each step's product is formed apart and then added: in halves, if it would not fit beside the sums.
+void scale_each_block(const Block& block) {
+  constexpr int most_apart = 96;  // registers
+  const Tiling& tiling = block.tiling;
+  if (block_depth % tiling.k != 0)
+    throw Error({}, "a step of scaled_gemm must not straddle two blocks of 128", "let block_k divide 128");
+  Tiling piece = tiling;
+  if (int& longer = tiling.n >= tiling.m ? piece.n : piece.m;
+      tiling.m * tiling.n > most_apart * tiling.threads && longer % 16 == 0)
+    longer /= 2;
+  const int run = std::gcd(tiling.n, block_depth), unit = std::gcd(std::gcd(run, piece.n), 8);
+
+  const ColumnScales column_scales(block);
   Tile sums = tiling.accumulator(f32);
   clear(sums);
   for (Value step : pipelined(block.steps, tiling.stages)) {
-    Value depth = (block.first_step + step) * tiling.k;
+    Value depth = step * tiling.k;
     Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
     Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
     const std::optional<Tile> sa = fetch_line_scales(block.a, block.row, depth / block_depth, tiling.m);
+    const std::vector<Value> sb = column_scales.at(depth / block_depth);
     Tile product = piece.accumulator(f32);
-    for (int first = 0; first < tiling.n; first += piece.n) {
-      Value sb = next_scales[first / piece.n];
-      next_scales[first / piece.n] = scale_of_b(step + 1, first);
-      Tile factors = fragment(f32, {tiling.m});
-      for (Value i : parallel(tiling.m)) factors(i) = sa ? (*sa)(i)*sb : sb;
-      clear(product);
-      piece.multiply(a, piece.n == tiling.n ? b : b.slice(all, span(first, piece.n)), product, {.fast_accum = true});
-      piece.for_each(product, [&](Value term, Value i, Value j) {
-        (tiling.swapped ? sums(first + j, i) : sums(i, first + j)) += term * factors(i);
-      });
+    for (int top = 0; top < tiling.m; top += piece.m) {
+      for (int left = 0; left < tiling.n; left += piece.n) {
+        // The tile starts at some multiple of `run` in its first block.
+        const int last = std::min<int>((left + piece.n - 1 + block_depth - run) / block_depth, std::ssize(sb) - 1);
+        const int first = std::min(left / block_depth, last);
+        std::vector<Tile> factors;
+        for (int n = first; n <= last; ++n) {
+          const Tile& by_row = factors.emplace_back(fragment(f32, {piece.m}));
+          for (Value i : parallel(piece.m)) by_row(i) = sa ? (*sa)(top + i) * sb[n] : sb[n];
+        }
+        clear(product);
+        piece.multiply(piece.m == tiling.m ? a : a.slice(span(top, piece.m), all),
+                       piece.n == tiling.n ? b : b.slice(all, span(left, piece.n)), product, {.fast_accum = true});
+        piece.for_each(product, [&](Value term, Value i, Value j) {
+          Value factor = factors[0](i);
+          for (int n = first + 1; n <= last; ++n) {
+            Value is_reached = left + j / unit * unit >= n * block_depth - block.column % block_depth;
+            factor = select(is_reached, factors[n - first](i), factor);
+          }
+          (tiling.swapped ? sums(left + j, top + i) : sums(top + i, left + j)) += term * factor;
+        });
+      }
     }
   }
   block.finish(sums);
@@ -219,7 +244,7 @@ Kernel scaled_operands_kernel(const Params& p) {
     Tile sums = tiling.accumulator(f32);
     clear(sums);
     for (Value step : pipelined(block.steps, tiling.stages)) {
-      Value depth = (block.first_step + step) * tiling.k;
+      Value depth = step * tiling.k;
       const Fetched a(block.a, block.row, depth, tiling.m, tiling.k),
           b(block.b, block.column, depth, tiling.n, tiling.k);
       const Fetched &left = tiling.swapped ? b : a, &right = tiling.swapped ? a : b;

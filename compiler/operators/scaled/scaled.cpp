@@ -45,8 +45,6 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
   Launcher::run("scaled_gemm", options.call, out, [&](Launcher& launcher) {
     Settings settings = launcher.choose(choose_scaled(launcher.machine(), problem),
                                         {a, b, out, span_of(mode), int{problem.fast_accum}, int{problem.swizzled}});
-    const int splits = settings.take("splits");
-    settings.add({"split", splits > 1});
     settings.add({"out", out.dtype()});
 
     if (problem.is_micro()) {
@@ -56,13 +54,13 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
         const TensorView wide_a = expanded(launcher, problem, tile, /*is_b=*/false, a, sa);
         const TensorView wide_b = expanded(launcher, problem, tile, /*is_b=*/true, b, sb);
         const Settings form = {{"batched", problem.batched}, {"a", wide_a.dtype()}, {"b", wide_b.dtype()}};
-        return launcher.launch(scaled_sums_kernel, form + settings, {wide_a, wide_b, out, splits});
+        return launcher.launch(scaled_sums_kernel, form + settings, {wide_a, wide_b, out});
       }
     }
     settings.add(problem.is_micro() ? Setting("wide", problem.wide()) : Setting("fast_accum", problem.fast_accum));
     const Settings types = {
         {"a", problem.a}, {"b", problem.b}, {"a_scale", problem.a_scale}, {"b_scale", problem.b_scale}};
-    std::vector<Arg> arguments = {a, b, sa ? *sa : *sb, out, splits};
+    std::vector<Arg> arguments = {a, b, sa ? *sa : *sb, out};
     if (sa && sb) arguments.insert(arguments.begin() + 3, *sb);
     launcher.launch(problem.is_micro() ? scaled_operands_kernel : scaled_sums_kernel,
                     format_of(problem) + types + settings, arguments);

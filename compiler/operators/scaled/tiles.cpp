@@ -92,7 +92,7 @@ int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoic
 }
 
 Settings settings_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice, bool expand) {
-  const Settings common = tile_settings(choice) + Settings{{"swap", choice.swapped}, {"splits", choice.splits}};
+  const Settings common = choice.settings();
   if (!problem.is_micro()) return common;
   return common + Settings{{"expand", expand},
                            {"expand_lines", 16},

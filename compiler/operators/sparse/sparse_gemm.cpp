@@ -7,6 +7,7 @@
 
 #include "compiler/operators/common/launcher.h"
 #include "compiler/operators/common/registry.h"
+#include "compiler/operators/gemm/tiles.h"
 #include "compiler/operators/sparse/format.h"
 #include "compiler/operators/sparse/kernels.h"
 
@@ -42,8 +43,9 @@ Settings tiles_for(const Machine& machine, DType type, DType out, std::int64_t m
   const int stages = machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, 0, machine.hopper ? 8 : 3);
   // TMA takes as long for a short row of metadata as for a whole sector, which describes 64 groups.
   const int meta_steps = machine.hopper ? std::max(64 * group_size(type) / best.k, 1) : 1;
-  return {{"block_m", best.m}, {"block_n", best.n},       {"block_k", best.k},
-          {"stages", stages},  {"threads", best.threads}, {"meta_steps", meta_steps}};
+  return GemmChoice{.splits = 0}.placement() + Settings{{"block_m", best.m},       {"block_n", best.n},
+                                                        {"block_k", best.k},       {"stages", stages},
+                                                        {"threads", best.threads}, {"meta_steps", meta_steps}};
 }
 
 std::vector<Description> configurations(const Machine& machine) {

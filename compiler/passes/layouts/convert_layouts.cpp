@@ -49,7 +49,7 @@ void convert_in(tile::ParallelOp loop) {
   }
 }
 
-void split_reduction(tile::ReduceOp reduce) {
+void reduce_by_warps(tile::ReduceOp reduce) {
   const Value from = reduce.getFrom(), to = reduce.getTo();
   const int axis = static_cast<int>(reduce.getAxis());
   const layout::Fragment& source = *layout_of(from);
@@ -96,7 +96,7 @@ bool is_stray(tile::LoadOp load) {
 
 void convert_layouts(tile::KernelOp kernel) {
   for (const tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) convert_in(loop);
-  for (const tile::ReduceOp reduce : collect<tile::ReduceOp>(kernel)) split_reduction(reduce);
+  for (const tile::ReduceOp reduce : collect<tile::ReduceOp>(kernel)) reduce_by_warps(reduce);
   for (tile::LoadOp load : collect<tile::LoadOp>(kernel)) {
     if (!is_stray(load)) continue;
     remark(load,

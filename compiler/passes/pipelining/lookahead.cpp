@@ -141,6 +141,7 @@ std::string obstacle_to_producer(tile::FetchOp fetch, llvm::SetVector<Operation*
     Value value = values[next];
     Operation* owner = isa<OpResult>(value) ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
     if (isa<tile::AllocOp>(owner)) continue;
+    if (isa<tile::MergeOp, tile::ClusterMergeOp>(owner)) return "only the part that merges the sums needs it";
     need(owner);
     if (owner->getNumRegions() > 0) values.insert_range(sources_of(value, owner));
     auto load = dyn_cast<tile::LoadOp>(owner);

@@ -85,6 +85,11 @@ template <class T, int N> KILN_INLINE Vec<T, N> load_shared(i32 offset) {
   return read_vector<T, N>(shared_bytes<MemoryUse::read, N * bits_of<T>>(offset));
 }
 
+// @provides load_from_rank
+template <class T, int N> KILN_INLINE Vec<T, N> load_from_rank(i32 offset, int rank, bool inside) {
+  return inside ? read_vector<T, N>(cluster_bytes<N * bits_of<T>>(offset, rank)) : Vec<T, N>{};
+}
+
 // @provides store_shared
 template <class T> KILN_INLINE void store_shared(i32 offset, T x) {
   static_assert(bits_of<T> >= 8, "a 4-bit element needs store_nibble");

@@ -71,6 +71,7 @@ struct Hooks {
   int (*query)(Query what);
   void (*simple)(Simple instruction, int first, int second);
   unsigned long long (*shuffle)(unsigned long long value, int lane);
+  bool (*any_thread)(int id, int threads, bool vote);
   void (*print)(const char* format, ...);
   void (*fail)(const char* text);
   void (*fail_range)(const char* text, long long value, long long low, long long high);
@@ -78,6 +79,7 @@ struct Hooks {
 
   // `use` is the prelude's MemoryUse.
   char* (*shared_bytes)(int use, int offset, int high, int bits);
+  const char* (*cluster_bytes)(int offset, int rank, int bits);
   char* (*global_bytes)(int use, const void* base, long long element, int element_bits, int count);
   void (*pointer_at)(const void* pointer);
   void (*move_matrices)(bool store, bool transposed, int count, int offset, void* words);
@@ -85,6 +87,7 @@ struct Hooks {
   void (*prefetch_map)(const void* map);
   // `mask` is -1 without multicast.
   void (*tma_load)(int offset, const void* map, int barrier, int mask, const int* coordinates, int rank);
+  void (*tma_prefetch)(const void* map, const int* coordinates, int rank);
   void (*tma_store)(int offset, const void* map, const int* coordinates, int rank);
   void (*mma)(MatrixOperands* operands);
   void (*wgmma)(MatrixOperands* operands);

@@ -40,11 +40,14 @@ inline bool elect_one() { return kiln_hooks->shuffle(thread_index(), 0) == u64(t
 KILN_TAKES_NONE(sync_warp)
 KILN_TAKES_NONE(sync_block)
 KILN_TAKES_NONE(sync_cluster)
+inline void sync_cluster_memory() { sync_cluster(); }
 KILN_TAKES_TWO(sync_threads)
+inline bool any_thread(int id, int threads, bool vote) { return kiln_hooks->any_thread(id, threads, vote); }
 KILN_TAKES_TWO(arrive_threads)
 KILN_TAKES_CONSTANT(grow_registers)
 KILN_TAKES_CONSTANT(shrink_registers)
 KILN_TAKES_NONE(wait_for_earlier_grids)
+inline void hold_loads() {}
 inline void let_later_grids_start() {}  // Grids run one after another,
 inline void fence_device() {}           // and so do clusters.
 template <class... Values>
@@ -63,9 +66,18 @@ template <MemoryUse use, int bits>
 char* shared_bytes(i32 offset, int high = 0) {
   return kiln_hooks->shared_bytes(int(use), offset, high, bits);
 }
+template <int bits>
+const char* cluster_bytes(i32 offset, int rank) {
+  return kiln_hooks->cluster_bytes(offset, rank, bits);
+}
 template <MemoryUse use, int N, class T>
 char* global_bytes(const T* base, i64 offset) {
   return kiln_hooks->global_bytes(int(use), base, offset, kiln_guest::width<T>, N);
+}
+// A read of it all shows any write that the block has not ordered before this.
+template <class T>
+void publish(const T* base, i64 first, i32 count) {
+  for (i32 i = 0; i < count; i += 16 / sizeof(T)) global_bytes<MemoryUse(0), 16 / sizeof(T)>(base, first + i);
 }
 template <class T>
 T* pointer_at(i64 address) {
@@ -110,6 +122,11 @@ template <class... Index>
 void tma_multicast(i32 offset, const TensorMap& map, i32 barrier, u16 mask, Index... index) {
   const i32 coordinates[] = {i32(index)...};
   kiln_hooks->tma_load(offset, &map, barrier, mask, coordinates, sizeof...(index));
+}
+template <class... Index>
+void tma_prefetch(const TensorMap& map, Index... index) {
+  const i32 coordinates[] = {i32(index)...};
+  kiln_hooks->tma_prefetch(&map, coordinates, sizeof...(index));
 }
 template <class... Index>
 void tma_store(i32 offset, const TensorMap& map, Index... index) {

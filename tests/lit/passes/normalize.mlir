@@ -1,4 +1,4 @@
-// RUN: %opt --normalize | FileCheck %s
+// RUN: %opt --hoist-declarations --normalize | FileCheck %s
 
 // CHECK-LABEL: "copies"
 tile.kernel "copies" version 1 {

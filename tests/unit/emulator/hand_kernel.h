@@ -137,23 +137,25 @@ struct HandKernel {
 /// A kernel that is built once for the emulator, and launched on the buffers as they then are.
 class Emulation {
  public:
-  Emulation(runtime::Program program, Buffers buffers)
-      : buffers_(std::move(buffers)), program_(std::move(program)), built_(program_) {}
+  Emulation(runtime::Program program, Buffers buffers, const Schedule& schedule = {})
+      : buffers_(std::move(buffers)), schedule_(schedule), program_(std::move(program)), built_(program_) {}
   Emulation(const HandKernel& kernel, const Buffers& buffers) : Emulation(kernel.program(buffers), buffers) {}
 
   void run(const runtime::EmulatorOptions& options = {}) {
     std::vector<Arg> arguments;
     for (Buffer* b : buffers_)
       arguments.emplace_back(TensorView(b->data(), b->type, b->extents, b->strides, Memory::host));
-    const runtime::Binder binder(program_.signature);
+    const runtime::Binder binder(program_.signature, schedule_);
     const runtime::Plan plan(binder, program_);
     runtime::Frame frame;
     binder.bind(arguments, {.sm_count = sm_count}, frame);
     plan.evaluate(frame);
+    std::vector<runtime::EncodedMap> workspace(frame.workspace_bytes / sizeof(runtime::EncodedMap));
+    binder.place_workspaces(reinterpret_cast<std::uintptr_t>(workspace.data()), frame);
     runtime::Parameters parameters;
     Encoder encoder;
-    built_.launch(plan.marshal(frame, encoder, parameters), plan.blocks(frame, sm_count), binder.call_of(frame),
-                  options);
+    built_.launch(plan.marshal(frame, encoder, parameters), plan.blocks(frame, std::max(sm_count, program_.cluster)),
+                  binder.call_of(frame), options);
   }
 
   /// What the emulator reports, or nothing.
@@ -179,6 +181,7 @@ class Emulation {
   };
 
   Buffers buffers_;
+  Schedule schedule_;
   runtime::Program program_;
   runtime::EmulatedKernel built_;
 };

@@ -2,6 +2,7 @@
 // every one, whenever asynchronous work ends, unless `excuse` says why the kernel is right without it.
 #include <numeric>
 
+#include "compiler/jit/compilation.h"
 #include "compiler/pipeline.h"
 #include "runtime/support/tokens.h"
 #include "tests/accept/programs/attention.cpp"  // NOLINT(bugprone-suspicious-include)
@@ -52,6 +53,11 @@ std::string_view excuse(const std::vector<Site>& sites, int number, const runtim
     return "O is staged where q was, and each thread happens to overwrite just the elements that it read";
   }
 
+  if (!program.persistent && (site.name == "arrive" || site.statement == "wait_store_reads<0>()") &&
+      program.cluster > 1)
+    return "it frees a buffer for the block's next tile, and this block has only one";
+  if (site.name == "sync_warp" && next == "sync_cluster_memory") return "it only keeps the producer's lanes together";
+
   // The rest belong to producers that cannot use TMA.
   if (site.name == "fence_barrier_init" && program.source.find("tma_load") == std::string::npos) {
     return "only TMA needs it, and it runs once";
@@ -70,7 +76,8 @@ std::string_view excuse(const std::vector<Site>& sites, int number, const runtim
 // A program in which each such call asks first whether it is the deleted one, so that one build serves for all.
 class Mutants {
  public:
-  Mutants(runtime::Program program, const Buffers& buffers) : emulation_(with_switches(std::move(program)), buffers) {}
+  Mutants(runtime::Program program, const Buffers& buffers, const Schedule& schedule)
+      : emulation_(with_switches(std::move(program)), buffers, schedule) {}
 
   const std::vector<Site>& sites() const { return sites_; }
 
@@ -111,9 +118,11 @@ class Deletions : public testing::TestWithParam<std::string> {
  protected:
   // A deletion that these buffers do not expose gets a second run, after `reshape`.
   static void expect_each_reported(const Kernel& kernel, const Buffers& buffers, const runtime::Variant& variant = {},
-                                   const std::function<void()>& reshape = {}) {
-    const runtime::Program program = compiler::build_program(kernel.mlir(), {.arch = GetParam(), .variant = variant});
-    Mutants mutants(program, buffers);
+                                   const std::function<void()>& reshape = {}, const Schedule& wanted = {}) {
+    const Schedule schedule = jit::schedule_for(GetParam(), {.schedule = wanted});
+    const runtime::Program program =
+        compiler::build_program(kernel.mlir(), {.arch = GetParam(), .variant = variant, .schedule = schedule});
+    Mutants mutants(program, buffers, schedule);
     const std::vector<Site>& sites = mutants.sites();
     ASSERT_GE(sites.size(), 1);
     std::vector<int> survivors(sites.size());
@@ -145,6 +154,14 @@ class Deletions : public testing::TestWithParam<std::string> {
     expect_each_reported(matmul(params), {&a, &b, &c}, {{operand, operand}});
   }
 
+  static void check_schedule(const char* words, int size) {
+    const int depth = 264;
+    Buffer a("A", f16, {size, depth}), b("B", f16, {2 * size, depth}), c("C", f32, {size, 2 * size});
+    const Schedule schedule = Schedule::parse(words);
+    expect_each_reported(matmul({{"block_m", 64}, {"block_k", 32}}), {&a, &b, &c}, {.split = schedule.splits > 1}, {},
+                         schedule);
+  }
+
   static void check_attention(const Params& params) {
     const std::vector<std::int64_t> shape = {1, 3, 200, 32};
     Buffer q("Q", f16, shape), k("K", f16, shape), v("V", f16, shape), o("O", f16, shape);
@@ -165,6 +182,12 @@ TEST_P(Deletions, FromMatmulOfTwoWarpgroups) { check_matmul({{"block_k", 32}, {"
 TEST_P(Deletions, FromMatmulOfRowsAlignedToWords) { check_matmul({{"block_k", 32}}, 4); }
 
 TEST_P(Deletions, FromMatmulOfUnalignedRows) { check_matmul({{"block_k", 32}}, 2); }
+
+TEST_P(Deletions, FromASplitMatmul) { check_schedule("splits=3", 184); }
+
+TEST_P(Deletions, FromAMatmulThatMergesInACluster) { check_schedule("splits=2 merge_in_cluster", 120); }
+
+TEST_P(Deletions, FromAMatmulInClustersOfFour) { check_schedule("cluster=2x2", 184); }
 
 TEST_P(Deletions, FromCausalAttention) { check_attention({{"head_dim", 32}, {"block_n", 32}, {"causal", true}}); }
 

@@ -53,10 +53,7 @@ TEST(GemmRefuses, WrongTypesAndShapes) {
 
 TEST(GemmRefuses, AnOutputThatOverlapsOrRepeats) {
   const TensorView a = unreal(f16, {8, 8}), b = unreal(f16, {8, 8});
-  for (const int splits : {1, 2}) {
-    const ops::CallOptions call = {.params = Params{{"splits", splits}, {"two_launches", true}}};
-    EXPECT_THAT(refusal(a, b, a, {.call = call}), HasSubstr("'out' of gemm is written, but overlaps 'a'")) << splits;
-  }
+  EXPECT_THAT(refusal(a, b, a), HasSubstr("'out' of gemm is written, but overlaps 'a'"));
   EXPECT_THAT(refusal(a, b, unreal(f16, {8}).broadcast(0, 8), {.beta = 1}), HasSubstr("several elements in one place"));
 }
 

@@ -126,15 +126,12 @@ TEST_P(Gemm, OneMatrixMayServeAWholeBatch) {
   EXPECT_EQ(mismatch(out, product_of({40, 24, 16}, a, b)), "");
 }
 
-TEST_P(Gemm, SplitsOfKInOneLaunchOrTwo) {
-  for (const bool two_launches : {false, true}) {
-    // With 11 splits some have no share of K, and the parts take more than one trip to add.
-    for (const int splits : {2, 11}) {
-      const Params params = {{"splits", splits}, {"two_launches", two_launches}};
-      EXPECT_EQ(run({5, 70, 904, 2}, {.beta = 1, .bias = f32, .params = params}), "") << splits << " " << two_launches;
-    }
-    EXPECT_EQ(run({70, 72, 520}, {.params = Params{{"splits", 3}, {"two_launches", two_launches}}}), "");
-  }
+TEST_P(Gemm, SplitsOfK) {
+  // With 11 splits some have no share of K, and the parts take more than one trip to add.
+  for (const int splits : {2, 11})
+    EXPECT_EQ(run({5, 70, 904, 2}, {.beta = 1, .bias = f32, .params = Params{{"splits", splits}}}), "") << splits;
+  EXPECT_EQ(run({70, 72, 520}, {.params = Params{{"splits", 3}}}), "");
+  EXPECT_EQ(run({70, 72, 520}, {.beta = 1, .params = Params{{"splits", 2}, {"merge_in_cluster", true}}}), "");
 }
 
 TEST_P(Gemm, TheOutputIsNotReadWithoutBeta) {
@@ -151,26 +148,26 @@ TEST_P(Gemm, F32IsExactUnlessTf32IsAllowed) {
 }
 
 TEST_P(Gemm, TheCallersWorkspaceServesAndIsChecked) {
-  for (const bool two_launches : {false, true}) {
-    const Numbers a = numbers({5, 520}, 2), b = numbers({520, 72}, 2);
-    const TensorView left = holding(f16, {5, 520}, a), right = holding(f16, {520, 72}, b), out = blank(f32, {5, 72});
-    ops::Plan plan;
-    ops::CallOptions call = {.device = device(),
-                             .params = Params{{"splits", 2}, {"two_launches", two_launches}},
-                             .action = ops::Action::check,
-                             .plan = &plan};
-    ops::gemm(left, right, out, {.call = call});
-    ASSERT_GE(plan.workspace_bytes, 2 * 5 * 72 * sizeof(float));
-
-    const Array scratch = device().array(u8, {static_cast<std::int64_t>(plan.workspace_bytes)});
-    call = {nullptr, scratch.data(), plan.workspace_bytes - 1, call.device, call.params};
-    EXPECT_THAT(error_of([&] { ops::gemm(left, right, out, {.call = call}); }), HasSubstr("workspace"));
-    EXPECT_EQ(mismatch(out, Numbers(5 * 72, 96)), "");
-    ++call.workspace_bytes;
-    for (int again = 0; again < 2; ++again) ops::gemm(left, right, out, {.call = call});
-    EXPECT_EQ(mismatch(out, product_of({5, 72, 520}, a, b)), "");
-    EXPECT_THAT(scratch.values(), ::testing::Contains(::testing::Ne(0)));
+  const Numbers a = numbers({5, 520}, 2), b = numbers({520, 72}, 2);
+  const TensorView left = holding(f16, {5, 520}, a), right = holding(f16, {520, 72}, b), out = blank(f32, {5, 72});
+  ops::Plan plan;
+  ops::CallOptions call = {
+      .device = device(), .params = Params{{"splits", 2}}, .action = ops::Action::check, .plan = &plan};
+  ops::gemm(left, right, out, {.call = call});
+  if (device().kind() == Device::Kind::reference) {
+    EXPECT_EQ(plan.workspace_bytes, 0) << "it never splits";
+    return;
   }
+  ASSERT_GE(plan.workspace_bytes, 2 * 5 * 72 * sizeof(float));
+
+  const Array scratch = device().array(u8, {static_cast<std::int64_t>(plan.workspace_bytes)});
+  call = {nullptr, scratch.data(), plan.workspace_bytes - 1, call.device, call.params};
+  EXPECT_THAT(error_of([&] { ops::gemm(left, right, out, {.call = call}); }), HasSubstr("workspace"));
+  EXPECT_EQ(mismatch(out, Numbers(5 * 72, 96)), "");
+  ++call.workspace_bytes;
+  for (int again = 0; again < 2; ++again) ops::gemm(left, right, out, {.call = call});
+  EXPECT_EQ(mismatch(out, product_of({5, 72, 520}, a, b)), "");
+  EXPECT_THAT(scratch.values(), ::testing::Contains(::testing::Ne(0)));
 }
 
 KILN_ON_EACH_DEVICE(Gemm);
@@ -192,7 +189,7 @@ TEST(GemmOnGpu, SplitsShareNoScratchAcrossStreamsAndReplays) {
     runtime::cuda::Handle graph = nullptr;
     ASSERT_EQ(api.create_stream(&streams[i], 1), 0);
     ASSERT_EQ(api.begin_capture(streams[i], 0), 0);
-    const Params params = {{"splits", 4}, {"two_launches", i % 2 == 1}};
+    const Params params = {{"splits", 4}, {"merge_in_cluster", i % 2 == 1}};
     ops::gemm(lefts[i], right, outs[i], {.beta = 1, .call = {.stream = streams[i], .params = params}});
     ASSERT_EQ(api.end_capture(streams[i], &graph), 0);
     ASSERT_EQ(api.instantiate_graph(&executables[i], graph, 0), 0);

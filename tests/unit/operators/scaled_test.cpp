@@ -84,6 +84,14 @@ TEST_P(Scaled, Rows) {
 TEST_P(Scaled, Blocks) {
   check({.mode = block128, .a = e4m3, .b = e4m3, .m = 70, .n = 264, .k = 272, .out = bf16});
   check({.mode = block128, .a = bf16, .b = e4m3, .m = 5, .n = 141, .k = 400, .params = Params{{"splits", 2}}});
+  // More scales than are staged.
+  check({.mode = block128, .a = e4m3, .b = e4m3, .m = 1, .n = 8, .k = 258 * 128, .params = Params{{"splits", 1}}});
+  // Tiles that straddle two and three blocks, and one that is formed in halves along M.
+  for (const auto& [m, n] : {std::pair(64, 48), {128, 176}, {256, 128}}) {
+    const Params tile = {{"block_m", m}, {"block_n", n}, {"block_k", 128}, {"threads", std::min(2 * m, 256)},
+                         {"stages", 1},  {"swap", false}};
+    check({.mode = block128, .a = e4m3, .b = e4m3, .m = m + 3, .n = 400, .k = 256, .params = tile});
+  }
 }
 
 TEST_P(Scaled, MicroscalesInTheLoop) {
@@ -170,7 +178,7 @@ TEST(ScaledMistakes, NameTheOperandAndWriteNothing) {
   const Array one = host.array(f32, {1, 1});
   EXPECT_THAT(call(plain, b, {}, one, block128, true),
               HasSubstr("'swizzled' of scaled_gemm needs the mode mx32 or nv16"));
-  EXPECT_THAT(call(plain, b, {}, one, block128, false, Params{{"block_n", 96}}), HasSubstr("must not straddle"));
+  EXPECT_THAT(call(plain, b, {}, one, block128, false, Params{{"block_k", 96}}), HasSubstr("must not straddle"));
   EXPECT_THAT(call(a, b, sa, sb, mx32, false, Params{{"run", 6}}), HasSubstr("divide a quarter of block_k"));
   EXPECT_EQ(out.values(), Numbers(24, 1));
 }

@@ -41,7 +41,8 @@ constexpr const char* for_any_target = R"(
   store_global(p, 4 * t, stream_global<4>(p, 4 * t, t < 5));
   check_range("t", t, 0, 4), check_range_quietly("t", advance(t, 1, 9), 0, any_lane(t > 0) + 4, nullptr);
   sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
-  wait_for_earlier_grids(), let_later_grids_start(), fence_barrier_init();
+  wait_for_earlier_grids(), let_later_grids_start(), hold_loads(), fence_barrier_init();
+  if (any_thread(1, 64, count_arrival((i64*)p, t, 3) || others_have_arrived((i64*)p, t, 2))) publish(p, 0, 4);
   if (elect_one()) print("%lld", i64(t));
   if (t > 200) fail("no");
 )";
@@ -54,6 +55,7 @@ constexpr const char* from_ampere = R"(
 constexpr const char* for_hopper = R"(
   prefetch_map(map0), expect_bytes(8, t), arrive_expecting(8, t), arrive_in_cluster(8, t), sync_cluster();
   tma_load(0, map0, 8, t), tma_load(0, map0, 8, t, 1, 2, 3, 4), tma_multicast(0, map0, 8, 3, t, 1, 2);
+  tma_prefetch(map0, t, 1), sync_cluster_memory(), store_shared(t, load_from_rank<f32, 4>(t, 1, t < 5));
   fence_async(), fence_async_shared(), tma_store(0, map0, t, 1, 2, 3), commit_stores(), wait_store_reads<1>(), wait_stores<0>();
   Vec<f32, 4> x = splat<4>(f32(matrix_descriptor(t, 16, 1024, 128)));
   pin(x), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);

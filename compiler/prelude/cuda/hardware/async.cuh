@@ -121,6 +121,21 @@ KILN_INLINE void tma_multicast(i32 offset, const TensorMap& map, i32 barrier, u1
 #undef KILN_COPY
 }
 
+// @provides tma_prefetch
+template <class... Index> KILN_INLINE void tma_prefetch(const TensorMap& map, Index... index) {
+  constexpr int rank = sizeof...(index);
+  const i32 c[5] = {i32(index)...};
+#define KILN_COPY(d, at) \
+  asm volatile("cp.async.bulk.prefetch.tensor." d ".L2.global [%5, " at "];" \
+               :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map))
+  if constexpr (rank == 1) KILN_COPY("1d", "{%0}");
+  if constexpr (rank == 2) KILN_COPY("2d", "{%0, %1}");
+  if constexpr (rank == 3) KILN_COPY("3d", "{%0, %1, %2}");
+  if constexpr (rank == 4) KILN_COPY("4d", "{%0, %1, %2, %3}");
+  if constexpr (rank == 5) KILN_COPY("5d", "{%0, %1, %2, %3, %4}");
+#undef KILN_COPY
+}
+
 // @provides tma_store
 template <class... Index>
 KILN_INLINE void tma_store(i32 offset, const TensorMap& map, Index... index) {

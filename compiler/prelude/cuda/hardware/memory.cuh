@@ -10,6 +10,14 @@ KILN_INLINE u32 shared_address(i32 offset) { return u32(__cvta_generic_to_shared
 // Where an access of that many bits lies. Its use, its size and its nibble matter only to the emulator.
 template <MemoryUse, int bits> KILN_INLINE char* shared_bytes(i32 offset, int = 0) { return shared_memory + offset; }
 
+// @provides cluster_bytes
+// The same in another block of the cluster, for a read.
+template <int bits> KILN_INLINE const char* cluster_bytes(i32 offset, int rank) {
+  u64 at;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(at) : "l"(shared_memory + offset), "r"(rank));
+  return (const char*)at;
+}
+
 // @provides global_bytes
 // Where an access of N elements lies. Its use and its size matter only to the emulator.
 template <MemoryUse, int N, class T> KILN_INLINE char* global_bytes(const T* base, i64 offset) {

@@ -33,9 +33,23 @@ KILN_INLINE void sync_block() { __syncthreads(); }
 // Publishes only what `fence_barrier_init` has fenced.
 KILN_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
+// @provides sync_cluster_memory
+KILN_INLINE void sync_cluster_memory() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
 // @provides sync_threads
 KILN_INLINE void sync_threads(int id, int threads) {
   asm volatile("bar.sync %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+// @provides any_thread
+// A barrier that tells whether any of its threads came with `vote`.
+KILN_INLINE bool any_thread(int id, int threads, bool vote) {
+  u32 any;
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; bar.red.or.pred p, %1, %2, p; selp.u32 %0, 1, 0, p;}"
+               : "=r"(any) : "r"(id), "r"(threads), "r"(i32(vote)) : "memory");
+  return any;
 }
 
 // @provides arrive_threads
@@ -74,8 +88,20 @@ KILN_INLINE void let_later_grids_start() { asm volatile("griddepcontrol.launch_d
 // @provides let_later_grids_start if before90
 KILN_INLINE void let_later_grids_start() {}
 
+// @provides hold_loads
+// A load through `__restrict__` may be moved above any wait, but not above an exit. The clock is never negative.
+KILN_INLINE void hold_loads() {
+  if (clock64() >= 0) return;
+  asm volatile("exit;");
+  __builtin_unreachable();
+}
+
 // @provides fence_device
 KILN_INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// @provides publish
+// Releases what the block has written. Which elements those are matters only to the emulator.
+template <class T> KILN_INLINE void publish(const T*, i64, i32) { fence_device(); }
 
 // @provides print
 template <class... Values> KILN_INLINE void print(const char* format, Values... values) { printf(format, values...); }

@@ -1,4 +1,4 @@
-// RUN: %opt --place-blocks | FileCheck %s
+// RUN: %opt --fill-schedule --place-blocks | FileCheck %s
 
 // CHECK-LABEL: "one_block_each"
 tile.kernel "one_block_each" version 1 {
@@ -23,12 +23,12 @@ tile.kernel "persistent_pairs" version 1 attributes {tile.arch = "sm_90a"} {
   %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
   %B = tile.tensor input "B"[%c512, %c512 : i32, i32] : !matrix
   %Y = tile.tensor inout "Y"[%c512 : i32] : !vector
-  // CHECK-SAME: tile.cluster_axis
+  // CHECK-SAME: tile.optional_pairs, tile.schedule = #tile.schedule<"cluster=1x2x1 band=16 dispatch=in_turn
   %a = tile.alloc "a" : !shared
   %b = tile.alloc "b" : !shared
   %ring = tile.ring %a, %b stages 3 {handed} : !shared, !shared
   %bx, %by = tile.grid[%n, %n] threads 128 : (i32, i32) -> (i32, i32)
-  // CHECK: tile.roles paired
+  // CHECK: tile.roles shares
   // CHECK: consumer
   // CHECK: scf.for
   // CHECK: scf.for

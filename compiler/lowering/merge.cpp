@@ -1,0 +1,218 @@
+// Lowers the merge of a split block's sums, through the workspace or within a cluster.
+#include <fmt/format.h>
+
+#include "compiler/analysis/reduction.h"
+#include "compiler/lowering/lowering.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+// One fragment's place in a part. Only the same thread of another block reads it, so where each element has one
+// register they lie in the order that makes accesses widest.
+class Parcel {
+ public:
+  Parcel(Lowering& lowering, ValueRange all, unsigned number)
+      : lowering_(lowering),
+        emit_(lowering.emit),
+        sums_(all[number]),
+        layout_(*layout_of(sums_)),
+        start_(Reduction::start_of(all.take_front(number))),
+        is_exact_(layout_.registers() * layout_.threads() == llvm::product_of(shape_of(sums_))),
+        width_(is_exact_ ? std::gcd(layout_.registers(), 8 * layout::vector_bytes / bits_of(sums_)) : 1) {}
+
+  int width() const { return width_; }
+  int words() const { return layout_.registers() * bits_of(sums_) / 32; }
+  Type element() const { return tile::element_of(sums_.getType()); }
+  Type run_type() const { return emit_.run_type(element(), width_); }
+
+  // Calls `store(element, values)` for each run that this thread owns.
+  void save(function_ref<void(Int, Value)> store) {
+    emit_.unrolled(layout_.registers(), width_, "r", [&](Int first) {
+      const auto [element, inside] = locate(first);
+      emit_.when(inside & lowering_.owns(layout_), [&] { store(element, emit_.get(registers(), first, width_)); });
+    });
+  }
+
+  // Adds `load(part, element, inside)` for each of `parts` in order. Loads go in batches, which share their wait.
+  void add(int parts, function_ref<Value(Int, Int, Int)> load) {
+    constexpr int most_words = 64;
+    int batch = layout_.registers();
+    while (batch > width_ && (batch * parts * bits_of(sums_) / 32 > most_words || layout_.registers() % batch != 0))
+      batch -= width_;
+    emit_.unrolled(layout_.registers(), batch, "r", [&](Int first) {
+      const Value terms = emit_.array(element(), parts * batch, "terms");
+      emit_.unrolled(parts, 1, "p", [&](Int part) {
+        emit_.unrolled(batch, width_, "e", [&](Int step) {
+          const auto [element, inside] = locate(first + step);
+          emit_.set(terms, load(part, element, inside), part * batch + step);
+        });
+      });
+      emit_.unrolled(parts * batch, 1, "e", [&](Int term) {
+        const Int index = first + term % batch;
+        emit_.set(
+            registers(),
+            emit_.combine(tile::Reduction::sum, dtype_of(sums_), emit_.get(registers(), index), emit_.get(terms, term)),
+            index);
+      });
+    });
+  }
+
+  void clear() {
+    emit_.unrolled(layout_.registers(), 1, "r",
+                   [&](Int index) { emit_.set(registers(), emit_.zero(element()), index); });
+    emit_.call("pin", registers());  // which keeps a branch around this from becoming a select for each register
+  }
+
+ private:
+  Value registers() const { return lowering_.fragments.at(sums_); }
+
+  // The element of the part at which the run from register `first` starts, and whether that holds one.
+  std::pair<Int, Int> locate(Int first) {
+    Int element = emit_.number(0), inside = emit_.truth(true);
+    if (is_exact_) return {lowering_.thread * width_ + (first * layout_.threads() + start_), inside};
+    for (auto [number, extent] : llvm::enumerate(shape_of(sums_))) {
+      const int axis = static_cast<int>(number);
+      const Int index = position(layout_.thread(), lowering_.thread, axis) + position(layout_.reg, first, axis);
+      element = element * extent + index;
+      if (layout_.span(axis) > extent) inside = inside & (index < extent);
+    }
+    return {element + start_, inside};
+  }
+
+  Lowering& lowering_;
+  Emitter& emit_;
+  Value sums_;
+  const layout::Fragment& layout_;
+  int64_t start_;
+  bool is_exact_;
+  int width_;
+};
+
+SmallVector<Parcel> parcels_of(Lowering& lowering, ValueRange sums) {
+  return llvm::map_to_vector(llvm::seq<unsigned>(sums.size()),
+                             [&](unsigned number) { return Parcel(lowering, sums, number); });
+}
+
+class MemoryMerge {
+ public:
+  MemoryMerge(Lowering& lowering, tile::MergeOp merge, Scope& scope)
+      : lowering_(lowering),
+        emit_(lowering.emit),
+        merge_(merge),
+        parcels_(parcels_of(lowering, merge.getSums())),
+        size_(Reduction::start_of(merge.getSums())),
+        number_(emit_(scope[merge.getNumber()])),
+        count_(emit_(scope[merge.getCount()])),
+        slot_(emit_(scope[merge.getSlot()])),
+        parts_(workspace(2, simt::spelling(parcels_[0].element()))),
+        arrivals_(workspace(1, "i64")) {}
+
+  Value lower(Int expects_last) {
+    const Value is_last = emit_.variable(emit_.getI1Type(), "is_last", equal(count_, 1));
+    emit_.when(count_ > 1, [&] {
+      emit_.when(expects_last, [&] { emit_.set(is_last, ask([&] { return call_counter("others_have_arrived"); })); });
+      emit_.when(!emit_(emit_.get(is_last)), [&] { emit_.set(is_last, hand_in()); });
+      emit_.when(emit_(emit_.get(is_last)), [&] { add_all(); });
+    });
+    return emit_.get(is_last);
+  }
+
+ private:
+  Value workspace(int from_end, const std::string& element) {
+    const auto& arguments = lowering_.program.signature.arguments;
+    const int index = static_cast<int>(arguments.size()) - from_end;
+    return lowering_.parameter({runtime::Parameter::Kind::pointer, index},
+                               simt::OpaqueType::get(emit_.getContext(), element + "*"), arguments[index].name);
+  }
+
+  Int start_of(Int part) { return (slot_.wide() * count_ + part) * size_; }
+  Value call_counter(StringRef callee) { return emit_.call(callee, {arrivals_, slot_, count_}, emit_.getI1Type()); }
+
+  // One thread finds the answer for all.
+  Value ask(function_ref<Value()> question) {
+    const Value answer = emit_.variable(emit_.getI1Type(), "answer", emit_.truth(false));
+    emit_.when(equal(lowering_.thread, 0), [&] { emit_.set(answer, question()); });
+    SmallVector<Value> values = lowering_.barrier_of(merge_);
+    values.push_back(emit_.get(answer));
+    return emit_.call("any_thread", values, emit_.getI1Type());
+  }
+
+  Value hand_in() {
+    const Int start = emit_(named(start_of(number_), "own_part"));
+    for (Parcel& parcel : parcels_)
+      parcel.save([&](Int element, Value values) { emit_.call("store_global", {parts_, start + element, values}); });
+    emit_.call("sync_threads", lowering_.barrier_of(merge_));
+    return ask([&] {
+      emit_.call("publish", {parts_, start, emit_.number(size_)});
+      return call_counter("count_arrival");
+    });
+  }
+
+  // The first two terms of a sum commute, so those parts keep their own. Either way a zero is added once, which gives
+  // a sum of negative zeros the same sign whoever comes last.
+  void add_all() {
+    constexpr int spare_words = 64, most = 8;
+    emit_.when(number_ >= 2, [&] {
+      for (Parcel& parcel : parcels_) parcel.clear();
+    });
+    for (Parcel& parcel : parcels_) {
+      const int together = std::clamp(spare_words / parcel.words(), 1, most);
+      auto loop = emit_.make<scf::ForOp>(emit_.number(0).value, count_.value, emit_.number(together).value);
+      loop->setAttr(simt::unroll_attribute, emit_.getI32IntegerAttr(1));
+      const OpBuilder::InsertionGuard guard(emit_);
+      emit_.setInsertionPointToStart(loop.getBody());
+      const Int first = emit_(named(loop.getInductionVar(), "other")), start = emit_(named(start_of(first), "start"));
+      parcel.add(together, [&](Int step, Int element, Int inside) {
+        const Int part = first + step, is_needed = (part < count_) & (!equal(part, number_) | (number_ >= 2));
+        return emit_.read(parcel.width() == 1 ? "load_global" : fmt::format("load_global<{}>", parcel.width()),
+                          {parts_, start + (step * size_ + element), inside & is_needed}, parcel.run_type());
+      });
+    }
+  }
+
+  Lowering& lowering_;
+  Emitter& emit_;
+  tile::MergeOp merge_;
+  SmallVector<Parcel> parcels_;
+  int64_t size_;
+  Int number_, count_, slot_;
+  Value parts_, arrivals_;
+};
+
+}  // namespace
+
+void Lowering::lower(tile::MergeOp merge, Scope& scope) {
+  note(merge, "through the workspace, in the part that arrives last");
+  scope.map(merge.getResult(), MemoryMerge(*this, merge, scope).lower(emit(scope[merge.getExpectsLast()])));
+}
+
+void Lowering::lower(tile::ClusterMergeOp merge, Scope& scope) {
+  note(merge, "through the cluster's shared memory");
+  SmallVector<Parcel> parcels = parcels_of(*this, merge.getSums());
+  const Int is_first = emit(named(equal(emit(scope[merge.getNumber()]), 0), "has_total"));
+  auto address = [&](Int element) { return element * (bits_of(merge.getBuffer()) / 8) + slot_of(merge.getBuffer()); };
+  emit.when(!is_first, [&] {
+    for (Parcel& parcel : parcels)
+      parcel.save([&](Int element, Value values) { emit.call("store_shared", {address(element), values}); });
+  });
+  emit.call("sync_cluster_memory");
+  emit.when(is_first, [&] {
+    for (Parcel& parcel : parcels) {
+      parcel.add(schedule.splits - 1, [&](Int part, Int element, Int inside) {
+        const Type run = VectorType::get(parcel.width(), parcel.element());
+        const Value values =
+            emit.read(fmt::format("load_from_rank<{}, {}>", simt::spelling(parcel.element()), parcel.width()),
+                      {address(element), part + 1, inside}, run);
+        return parcel.width() > 1 ? values : emit.bitcast(values, parcel.element());
+      });
+    }
+  });
+  emit.comment("the others stay until their sums have been read");
+  emit.call("sync_cluster_memory");
+  scope.map(merge.getResult(), is_first.value);
+}
+
+}  // namespace kiln::compiler
