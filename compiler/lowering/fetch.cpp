@@ -67,7 +67,7 @@ std::optional<Edge> edge_of(tile::FetchOp fetch, ArrayRef<int> box) {
       // Only the device knows where a view ends, so each block loads narrow strips for itself.
       int width = least_lines;
       while (width < extent && (extent % width != 0 || extent / width > most_strips)) width += least_lines;
-      if (width > transfer.box()[axis]) continue;
+      if (width >= extent || width > transfer.box()[axis]) continue;
       edge.box[axis] = width;
       edge.is_shared = false;
     }
@@ -176,20 +176,23 @@ class Fetcher {
   }
 
   // The blocks that share a fetch take its boxes in turn.
+  void load_boxes(ArrayRef<int> box, bool shared, int edge_axis = -1) {
+    MappedTensor tensor(lowering_, scope_, transfer_, box, edge_axis);
+    const layout::Digits boxes = digits_of(box);
+    emit_.unrolled(layout::count(boxes), shared ? sharers_ : 1, "box", [&](Int number) {
+      load(tensor, start_of(boxes, shared ? number + place() : number), shared ? mask() : Value());
+    });
+  }
+
   void load_whole() {
-    auto load_boxes = [&](ArrayRef<int> box, bool shared) {
-      MappedTensor tensor(lowering_, scope_, transfer_, box);
-      const layout::Digits boxes = digits_of(box);
-      emit_.unrolled(layout::count(boxes), shared ? sharers_ : 1, "box", [&](Int number) {
-        load(tensor, start_of(boxes, shared ? number + place() : number), shared ? mask() : Value());
-      });
-    };
     emit_.branch(
         sharers_ > 1 ? lowering_.shares : emit_.truth(false), [&] { load_boxes(box_, true); },
         [&] { load_boxes(transfer_.box(), false); });
   }
 
   void load_edge(const Edge& edge, Int needed) {
+    if (sharers_ == 1 && edge.box[edge.axis] == transfer_.layout.shape[edge.axis])
+      return emit_.when(needed > 0, [&] { load_boxes(edge.box, /*shared=*/false, edge.axis); });
     MappedTensor tensor(lowering_, scope_, transfer_, edge.box);
     layout::Digits boxes = digits_of(edge.box);
     if (edge.axis == 0) std::swap(boxes[0], boxes[1]);

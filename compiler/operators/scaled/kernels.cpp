@@ -96,14 +96,13 @@ class ColumnScales {
       copy(side_.scales().slice(all, first_ + n).at(0), staged_.emplace_back(alloc_shared(f32, {ahead}, {"sb"})));
   }
 
-  std::vector<Value> at(Value number) const {
-    if (!side_.scaled()) return {cast(f32, 1)};
-    std::vector<Value> scales;
-    for (const Tile& staged : staged_) {
-      Value late = side_.scales()(select(number < ahead, -1, number), first_ + static_cast<int>(scales.size()));
-      scales.push_back(select(number < ahead, staged(min(number, ahead - 1)), late));
-    }
-    return scales;
+  int count() const { return std::max<int>(std::ssize(staged_), 1); }
+
+  Value at(Value number, int n) const {
+    if (!side_.scaled()) return cast(f32, 1);
+    Var scale = var("sb", f32, staged_[n](min(number, ahead - 1)));
+    if_(number >= ahead, [&] { scale = side_.scales()(number, first_ + n); });
+    return scale;
   }
 
  private:
@@ -134,21 +133,23 @@ void scale_each_block(const Block& block) {
     Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
     Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
     const std::optional<Tile> sa = fetch_line_scales(block.a, block.row, depth / block_depth, tiling.m);
-    const std::vector<Value> sb = column_scales.at(depth / block_depth);
     Tile product = piece.accumulator(f32);
     for (int top = 0; top < tiling.m; top += piece.m) {
       for (int left = 0; left < tiling.n; left += piece.n) {
+        const Tile rows = fragment(f32, {piece.m});
+        for (Value i : parallel(piece.m)) rows(i) = sa ? Value((*sa)(top + i)) : cast(f32, 1);
+        clear(product);
+        piece.multiply(piece.m == tiling.m ? a : a.slice(span(top, piece.m), all),
+                       piece.n == tiling.n ? b : b.slice(all, span(left, piece.n)), product, {.fast_accum = true});
         // The tile starts at some multiple of `run` in its first block.
-        const int last = std::min<int>((left + piece.n - 1 + block_depth - run) / block_depth, std::ssize(sb) - 1);
+        const int last = std::min((left + piece.n - 1 + block_depth - run) / block_depth, column_scales.count() - 1);
         const int first = std::min(left / block_depth, last);
         std::vector<Tile> factors;
         for (int n = first; n <= last; ++n) {
           const Tile& by_row = factors.emplace_back(fragment(f32, {piece.m}));
-          for (Value i : parallel(piece.m)) by_row(i) = sa ? (*sa)(top + i) * sb[n] : sb[n];
+          Value sb = column_scales.at(depth / block_depth, n);
+          for (Value i : parallel(piece.m)) by_row(i) = rows(i) * sb;
         }
-        clear(product);
-        piece.multiply(piece.m == tiling.m ? a : a.slice(span(top, piece.m), all),
-                       piece.n == tiling.n ? b : b.slice(all, span(left, piece.n)), product, {.fast_accum = true});
         piece.for_each(product, [&](Value term, Value i, Value j) {
           Value factor = factors[0](i);
           for (int n = first + 1; n <= last; ++n) {

@@ -160,11 +160,12 @@ class Placement {
     SmallVector<Int> indices;
     if (schedule_.band > 0 && patches_.size() > 1) {
       const int band = std::max(schedule_.band / std::max(schedule_.cluster[1], 1), 1);
-      const Int plane = patches_[0] * patches_[1], in_plane = patches_.size() > 2 ? patch % plane : patch;
+      const bool is_flat = patches_.size() == 2 || patches_[2].is(1);
+      const Int plane = patches_[0] * patches_[1], in_plane = is_flat ? patch : patch % plane;
       const Int first = in_plane / patches_[0] / band * band, inside = at_least(in_plane - first * patches_[0], 0);
       const Int height = positive(min(patches_[1] - first, band));
       indices = {inside / height, first + inside % height};
-      if (patches_.size() > 2) indices.push_back(patch / plane);
+      if (patches_.size() > 2) indices.push_back(is_flat ? builder_.number(0) : patch / plane);
       return indices;
     }
     for (auto [axis, extent] : llvm::enumerate(patches_)) {
