@@ -73,6 +73,7 @@ std::vector<std::pair<std::string, std::string>> summary(const Subject& subject)
   const Occupancy resident = occupancy(subject.program.arch, used);
   const int capacity = compiler::Target::named(subject.program.arch).shared_per_block;
   return {{"Launch", describe_launch(subject.program)},
+          {"Schedule", subject.program.report.placement},
           {"Registers", fmt::format("{} a thread", used.registers)},
           {"Spills", describe_spills(used)},
           {"Shared memory", fmt::format("{} of {}", describe_bytes(used.shared_bytes), describe_bytes(capacity))},

@@ -15,7 +15,7 @@
 namespace kiln {
 namespace {
 
-constexpr std::array<std::string_view, 4> dispatches = {"automatic", "in_turn", "long_with_short", "first_free"};
+constexpr std::array<std::string_view, 5> dispatches = {"automatic", "in_turn", "long_with_short", "back_and_forth", "first_free"};
 constexpr int largest_cluster = 8, largest_number = 1024;
 
 // Removes and gives what stands before the first of `ends`, which goes too.

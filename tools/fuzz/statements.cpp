@@ -28,7 +28,7 @@ Schedule schedule_for(const Kernel& traced, Choices& choices) {
     const int across = choices.pick({2, 1, 4});
     schedule.cluster = {across, choices.pick({2, 1, 8 / across}), 1};
   }
-  if (choices.chance(30)) schedule.dispatch = static_cast<Schedule::Dispatch>(choices.between(1, 3));
+  if (choices.chance(30)) schedule.dispatch = static_cast<Schedule::Dispatch>(choices.between(1, 4));
   return schedule;
 }
 

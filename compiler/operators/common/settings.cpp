@@ -64,12 +64,12 @@ int Settings::place(std::string_view name) const {
 bool Settings::has(std::string_view name) const { return std::ranges::find(*this, name, &Setting::name) != end(); }
 
 Schedule Settings::take_schedule() {
+  if (has("dispatch")) return {.dispatch = static_cast<Schedule::Dispatch>(take("dispatch"))};
   if (!has("cluster_m")) return {};
-  Schedule schedule = {.cluster = {take("cluster_n"), take("cluster_m")},
-                       .splits = std::min(take("splits"), 1024),
-                       .merge_in_cluster = take("merge_in_cluster") != 0,
-                       .warm_trips = take("warm_trips")};
-  return schedule;
+  return {.cluster = {take("cluster_n"), take("cluster_m")},
+          .splits = std::min(take("splits"), 1024),
+          .merge_in_cluster = take("merge_in_cluster") != 0,
+          .warm_trips = take("warm_trips")};
 }
 
 int Settings::take(std::string_view name) {

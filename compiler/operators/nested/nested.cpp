@@ -158,7 +158,7 @@ void nested_bmm(const Matrices& a, const Matrices& b, const Matrices& out, const
     const int bm = tiles["block_m"], bn = tiles["block_n"];
     launch_records(
         launcher, nested_kernel,
-        tiles + Settings{{"type", type}, {"a_transposed", left.transposed()}, {"b_transposed", right.transposed()}},
+        tiles + Settings{{"type", type}, {"a_transposed", left.transposed()}, {"b_transposed", right.transposed()}, {"dispatch", static_cast<int>(Schedule::Dispatch::back_and_forth)}},
         products, [&](const auto& product) { return ceil_div(product.m, bm) * ceil_div(product.n, bn); });
   });
 }

@@ -55,7 +55,7 @@ struct Block {
 };
 
 Tile fetch_values(const Side& side, Value line, Value first_depth, int lines, int depth) {
-  Tile values = alloc_shared(side.dtype(), side.order(lines, depth));
+  Tile values = alloc_shared(side.dtype(), side.order(lines, depth), {side.is_b() ? "b_tile" : "a_tile"});
   copy(side.values().at(side.order(line, first_depth)), values);
   return values;
 }
@@ -63,7 +63,7 @@ Tile fetch_values(const Side& side, Value line, Value first_depth, int lines, in
 // Scale `number` of each of a tile's lines. Through shared memory they arrive while earlier gemms run.
 std::optional<Tile> fetch_line_scales(const Side& side, Value line, Value number, int lines) {
   if (!side.scaled()) return std::nullopt;
-  Tile scales = alloc_shared(f32, {lines});
+  Tile scales = alloc_shared(f32, {lines}, {side.is_b() ? "sb_tile" : "sa_tile"});
   copy(side.scales().slice(side.order<Slice>(all, number)).at(line), scales);
   return scales;
 }

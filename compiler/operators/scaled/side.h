@@ -12,6 +12,8 @@ class Side {
   /// Reads `a` and `a_scale`, or those of `b`, and `batched`, `span` and `swizzled`. A 16-bit side has no scales.
   Side(const Params& p, bool is_b, Value batches, Value lines, Value depth);
 
+  bool is_b() const { return is_b_; }
+
   /// Declare the arguments.
   void declare_values();
   void declare_scales();

@@ -92,14 +92,14 @@ class Planner {
   void fill() {
     const bool has_roles = has_handed_rings(kernel_);
     if (!has_roles || schedule_.merge_in_cluster ||
-        (schedule_.dispatch == Dispatch::automatic && data_decides_length()))
+        (schedule_.dispatch == Dispatch::automatic && !deals_its_own_work() && data_decides_length()))
       schedule_.dispatch = Dispatch::first_free;
     if (schedule_.cluster == Schedule().cluster && schedule_.dispatch != Dispatch::first_free) choose_pairs();
     form_cluster();
     if (schedule_.band == 0 && axes_.size() > 1 && axes_[0].common_bytes > 0 && axes_[1].common_bytes > 0)
       choose_band();
     if (schedule_.dispatch == Dispatch::automatic) {
-      const bool lengths_differ = axes_[0].steers_fetches && !grid_.getExtents()[0].getDefiningOp<tile::SmCountOp>();
+      const bool lengths_differ = axes_[0].steers_fetches && !deals_its_own_work();
       const bool is_free = schedule_.cluster_size() == 1 && schedule_.band == 0 && schedule_.splits < 2;
       schedule_.dispatch = lengths_differ && is_free ? Dispatch::long_with_short : Dispatch::in_turn;
     }
@@ -108,6 +108,12 @@ class Planner {
   }
 
  private:
+  // A grid that is sized by the SMs is the author's own persistent one.
+  bool deals_its_own_work() {
+    return llvm::any_of(collect<tile::SmCountOp>(kernel_),
+                        [&](tile::SmCountOp count) { return Influence(count.getResult()).ops.contains(grid_); });
+  }
+
   // Whether something that a block loads for itself decides how much it fetches.
   bool data_decides_length() {
     SmallVector<Value> loaded;

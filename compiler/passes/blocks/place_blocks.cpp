@@ -133,6 +133,11 @@ class Placement {
       const Int turn = open_loop(builder_.number(0), turns, one, "turn");
       return name(at_least(worker + min(turn, rounds) * workers + max(turn - rounds, 0) * helpers, 0), "work");
     }
+    if (schedule_.dispatch == Dispatch::back_and_forth) {
+      const Int turn = open_loop(worker, total_, workers, "turn");
+      const Int is_forward = is_multiple(total_ / workers - turn / workers, 2);  // as a last round that is not full is
+      return name(at_least(select(is_forward, turn, turn - worker + (workers - 1 - worker)), 0), "work");
+    }
     if (schedule_.dispatch != Dispatch::long_with_short) return open_loop(worker, total_, workers, "work");
     const Int share = select(total_ > workers, 2, 1);
     const Int start = open_loop(worker * share, total_, workers * share, "pair");

@@ -16,6 +16,7 @@ struct Schedule {
     automatic,
     in_turn,          // one persistent block for each place on an SM, which takes every so many of the author's
     long_with_short,  // the same, in pairs from both ends of the grid's first axis
+    back_and_forth,   // the same, with every other round backwards: for blocks that come longest first
     first_free,
   };
 

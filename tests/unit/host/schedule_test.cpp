@@ -87,7 +87,36 @@ TEST_P(Schedules, ClustersShareBothOperandsUpToTheEdges) {
   check("cluster=1x2 splits=2", 300, 28, 520);
 }
 
+TEST_P(Schedules, EachDispatchReachesEveryBlock) {
+  for (const char* words : {"dispatch=long_with_short", "dispatch=back_and_forth"})
+    check(words, 64 * 5, 32 * 7, 40, {.starts_from_out = true});
+  check("cluster=2 dispatch=back_and_forth", 64 * 5, 32 * 7, 40);
+}
+
 KILN_ON_EACH_DEVICE(Schedules);
+
+// The schedule that Kiln gives a product whose blocks each load their number of trips.
+std::string placement_of_loaded_lengths(bool is_sized_by_sms) {
+  const Kernel made = kernel("made", [&] {
+    const Value blocks = dim("blocks");
+    const Tensor trips = input("trips", i32, {blocks}), x = input("X", f16, {dim("M"), dim("K")});
+    const Tensor out = output("Out", f32, {dim("R"), 64});
+    const auto [block] = grid({is_sized_by_sms ? sm_count() / 2 : blocks}, 128);
+    const Tile tile = alloc_shared(f16, {64, 32}), sums = fragment(f32, {64, 64});
+    clear(sums);
+    for (const Value step : pipelined(trips(block), 2)) {
+      copy(x.at(block * 64, step * 32), tile);
+      gemm(tile, tile, sums, {.transpose_b = true});
+    }
+    copy(sums, out.at(block * 64, 0));
+  });
+  return compile(made, "sm_90a").report();
+}
+
+TEST(Dispatch, GoesByTheFirstFreeSmWhereDataDecidesTheLength) {
+  EXPECT_THAT(placement_of_loaded_lengths(false), HasSubstr("dispatch=first_free"));
+  EXPECT_THAT(placement_of_loaded_lengths(true), HasSubstr("dispatch=in_turn"));
+}
 
 // The bits of a product of numbers whose sums round.
 std::vector<std::uint32_t> bits_on(const Device& device, const Function& function, int runs) {
