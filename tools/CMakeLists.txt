@@ -1,6 +1,7 @@
 if(PROJECT_IS_TOP_LEVEL OR KILN_BUILD_TESTS)
   add_subdirectory(fuzz)
   add_subdirectory(kiln-opt)
+  add_subdirectory(bench/costs)
   add_subdirectory(bench/overheads)
 endif()
 add_subdirectory(kilnc)

@@ -15,7 +15,7 @@ struct kiln_work {
 /* Cycles of an H100's SM: to write a part and count it, and for the last to arrive to add them all. */
 static inline int64_t kiln_saving_cycles(const struct kiln_work* work) { return 1500 + work->part_bytes / 30; }
 static inline int64_t kiln_adding_cycles(const struct kiln_work* work, int64_t parts) {
-  return 900 + (parts > 2 ? parts : 1) * (100 + work->part_bytes / 50);
+  return 2200 + (parts > 2 ? parts : 1) * (30 + work->part_bytes / 50);
 }
 
 /* Fills `split` for a number of parts, and estimates the cycles of the last wave. */

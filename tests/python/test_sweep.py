@@ -68,5 +68,5 @@ def test_each_kind_of_failure_costs_only_its_own_candidate(tmp_path):
     assert "'blockn' in params" in faults.pop("blockn=8")
     assert faults == {"kiln": "", "stages=4": "", "k=32": ""}
     assert [candidate["label"] for candidate in second["candidates"]] == ["kiln", "k=32"]
-    assert second["candidates"][1]["params"] == second["own"] | {"block_k": 32}
+    assert second["candidates"][1]["params"] == second["own"] | {"block_k": 32, "cluster_m": 0, "cluster_n": 0}
     assert "dense second: peer 1.0 us" in output and " 0.50x     2.0 us kiln" in output

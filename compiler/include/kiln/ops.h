@@ -7,6 +7,7 @@
 #include <kiln/ops/gemm.h>
 #include <kiln/ops/grouped.h>
 #include <kiln/ops/nested.h>
+#include <kiln/ops/prepare.h>
 #include <kiln/ops/rowwise.h>
 #include <kiln/ops/scaled.h>
 #include <kiln/ops/sparse.h>

@@ -23,13 +23,14 @@ Settings tiles_for(const Machine& machine, std::int64_t heads, std::int64_t quer
   // Each warp has 16 queries, and holds their scores, weights and results in registers.
   const bool is_wide = block_e > 128;
   const bool fills_machine = queries > 64 && heads * ceil_div(queries, 128) * 2 > machine.sms;
-  int block_m = fills_machine && (machine.hopper || (machine.version >= 80 && !is_wide)) ? 128 : 64;
+  int block_m = fills_machine && (machine.has_wgmma || (machine.version >= 80 && !is_wide)) ? 128 : 64;
   // With few features the exponentials take as long as the gemms, and a third warpgroup keeps both units busy.
   const bool suits_three = ceil_div(queries, 192) * 192 * 10 <= ceil_div(queries, 128) * 128 * 11;
-  if (machine.hopper && block_e <= 64 && suits_three && heads * ceil_div(queries, 192) > machine.sms) block_m = 192;
-  int block_n = (machine.hopper ? 128 : 64) / (is_wide ? 2 : 1);
+  if (machine.has_wgmma && block_e <= 64 && suits_three && heads * ceil_div(queries, 192) > machine.sms) block_m = 192;
+  int block_n = (machine.has_wgmma ? 128 : 64) / (is_wide ? 2 : 1);
 
-  const int slots = machine.version >= 80 ? 2 : 1, other_bytes = machine.version == 75 || machine.hopper ? 9 << 10 : 0;
+  const int slots = machine.version >= 80 ? 2 : 1,
+            other_bytes = machine.version == 75 || machine.has_wgmma ? 9 << 10 : 0;
   const auto bytes = [&] { return 2 * (block_m * block_d + slots * block_n * (block_d + block_e)) + other_bytes; };
   while (block_n > 16 && bytes() > machine.shared_per_block) block_n /= 2;
   return {{"block_m", block_m}, {"block_n", block_n}, {"block_d", block_d},

@@ -6,13 +6,16 @@
 #include <kiln/view.h>
 
 #include <cstdint>
+#include <vector>
+
+#include "compiler/operators/common/choice.h"
 
 namespace kiln::ops {
 
 /// What heuristics know of a device.
 struct Machine {
-  int version = 0;      // 75 for sm_75
-  bool hopper = false;  // sm_90a
+  int version = 0;  // 75 for sm_75
+  bool has_wgmma = false;
   int sms = 0;
   int shared_per_block = 0, shared_per_sm = 0;  // bytes
 
@@ -31,25 +34,49 @@ struct Product {
   double straddling = 0;
 };
 
-/// That share for a matrix.
-double straddling_of(const TensorView& matrix);
-/// Whether its rows start at multiples of 16 bytes.
-bool has_aligned_rows(const TensorView& matrix);
-
-struct TileShape {
-  int m = 0, n = 0, k = 0, threads = 0;
-};
-
-/// Who adds up the parts of a split K.
-enum class Merge : std::uint8_t { last_block, second_launch };
+/// Whether the rows of both operands start at multiples of 16 bytes.
+bool has_aligned_rows(const TensorView& a, const TensorView& b);
+/// That share for such operands, and 0 for others.
+double straddling_of(const TensorView& a, const TensorView& b);
 
 /// The multiply-adds that one SM does in a cycle on operands of `type`. `tf32` matters for `f32` only.
 double multiply_rate(const Machine& machine, DType type, bool tf32 = false);
 
-/// The time of the whole product, with K cut into `splits` parts that are merged through memory. It counts whole waves
-/// of tiles, each bound by the tensor cores, shared memory or L2, and all together by DRAM.
-double estimate_cycles(const Machine& machine, const Product& product, const TileShape& tile, int splits = 1,
-                       Merge merge = Merge::last_block);
+/// How a choice covers a product.
+struct Waves {
+  Waves(const Machine& machine, const Product& product, const GemmChoice& choice);
+
+  double down, across;  // tiles
+  double blocks;        // in whole clusters, with the parts that merge in one
+  int cluster;          // its blocks
+  double full;          // the waves before the last
+  double tail;          // the blocks of the last
+};
+
+/// The time of the whole product. It counts whole waves of tiles, each bound by the tensor cores, shared memory or L2,
+/// and all together by DRAM. A split is cut as the launcher will cut it.
+double estimate_cycles(const Machine& machine, Product product, GemmChoice choice);
+
+/// Adds `choice` with each number of parts that is worth a try, to be merged through the workspace.
+void add_splits(const Machine& machine, const Product& product, GemmChoice choice, std::vector<GemmChoice>& choices);
+
+/// The candidate of least `cost`. One later in the list must win by a margin.
+template <class Cost>
+GemmChoice cheapest(const std::vector<GemmChoice>& candidates, const Cost& cost) {
+  constexpr double margin = 0.98;
+  const GemmChoice* best = nullptr;
+  double least = 0;
+  for (const GemmChoice& candidate : candidates) {
+    const double cycles = cost(candidate);
+    if (best != nullptr && cycles >= least * margin) continue;
+    best = &candidate;
+    least = cycles;
+  }
+  return *best;
+}
+
+/// The cheapest of `whole` and their splits.
+GemmChoice cheapest_with_splits(const Machine& machine, const Product& product, const std::vector<GemmChoice>& whole);
 
 /// How many stages of `stage_bytes` fit in a block's shared memory beside `other_bytes`: from 1 to `most`.
 int stages_that_fit(const Machine& machine, int stage_bytes, int other_bytes, int most);

@@ -82,7 +82,6 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
 
   Launcher::run("gemm", options.call, out, [&](Launcher& launcher) {
     const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
-    const bool aligned = has_aligned_rows(a) && has_aligned_rows(b);
     const GemmProblem problem = {out.extent(-2),
                                  out.extent(-1),
                                  a.extent(-1),
@@ -92,8 +91,9 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
                                  tf32,
                                  a.stride(-1) == 1,
                                  b.stride(-2) == 1,
-                                 aligned ? (straddling_of(a) + straddling_of(b)) / 2 : 0,
-                                 aligned};
+                                 straddling_of(a, b),
+                                 has_aligned_rows(a, b),
+                                 a.dtype() == e4m3 || a.dtype() == e5m2 ? Sums::promoted : Sums::plain};
     const Settings tiling =
         launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
     const TensorView bias = options.bias ? *options.bias : TensorView(out.data(), f32, {0}, out.memory());

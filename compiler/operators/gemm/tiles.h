@@ -5,9 +5,15 @@
 #include <vector>
 
 #include "compiler/operators/common/cost_model.h"
-#include "compiler/operators/common/settings.h"
 
 namespace kiln::ops {
+
+/// How a kernel adds up its products. Those of fp8 lose bits in the tensor cores, so most kernels add them apart.
+enum class Sums : std::uint8_t {
+  plain,
+  promoted,  // by the compiler
+  in_blocks  // by the kernel, with their scales
+};
 
 /// All that the choice depends on.
 struct GemmProblem {
@@ -17,30 +23,18 @@ struct GemmProblem {
   bool a_along_k = true, b_along_k = true;  // whether K is the operand's axis of stride 1
   double straddling = 0;                    // as in `Product`
   bool aligned = true;                      // whether both operands' rows start at multiples of 16 bytes
+  Sums sums = Sums::plain;
 
+  Product product(const Machine& machine) const;
   bool operator==(const GemmProblem&) const = default;
 };
 
-struct GemmChoice {
-  TileShape tile;  // of the output
-  int stages = 0;
-  bool swapped = false;
-  int splits = 1;
-  int cluster_m = 0, cluster_n = 0;  // as in a `Schedule`, like the next two
-  bool merge_in_cluster = false;
-  int warm_trips = 0;
-
-  /// `splits` and the four after it.
-  Settings placement() const;
-  /// Those, `block_m`, `block_n`, `block_k`, `stages`, `threads` and `swap`.
-  Settings settings() const;
-};
-
-/// The tiles that suit a problem, without splits. They do not depend on M beyond whether it is tiny, so that a caller
-/// whose M keeps changing compiles few kernels.
+/// A few tiles that suit a problem, largest first, for the compiler to place. They do not depend on M beyond whether it
+/// is tiny.
 std::vector<GemmChoice> gemm_candidates(const Machine& machine, const GemmProblem& problem);
 
-/// The candidate and split that the cost model likes best. Each thread remembers its recent answers.
+/// The best of the menu, where there is one, or else of those and their splits. Each thread remembers its recent
+/// answers.
 GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem);
 
 }  // namespace kiln::ops

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "compiler/operators/common/candidates.h"
+#include "compiler/operators/gemm/tiles.h"
 
 namespace kiln::ops {
 namespace {
@@ -30,9 +30,10 @@ std::vector<GemmChoice> candidates_for(const Machine& machine, const GroupedProb
   GemmProblem group = typical_group(problem);
   if (problem.axis == n && group.n > narrow) group.n = usual_width;  // no tile can be fitted to sizes that vary
   const bool promotes = bit_width(group.a) == 8 && !problem.fast_accum;
-  std::vector<GemmChoice> candidates = wide_candidates(machine, group, promotes);
+  group.sums = promotes ? Sums::promoted : Sums::plain;
+  std::vector<GemmChoice> candidates = gemm_candidates(machine, group);
   // A persistent block keeps its ring while it stages its stores, which only sm_90a does in pieces.
-  if (!machine.hopper && problem.axis != none) {
+  if (!machine.has_wgmma && problem.axis != none) {
     std::erase_if(candidates, [](const GemmChoice& choice) { return choice.tile.m * choice.tile.n > large; });
   }
   // The short side of the largest tile wastes less at the end of each group.
@@ -50,10 +51,7 @@ std::int64_t padded_total(std::int64_t mean, std::int64_t groups, int tile) {
 }
 
 double cycles_of(const Machine& machine, const GroupedProblem& problem, const GemmChoice& choice) {
-  const GemmProblem group = typical_group(problem);
-  const int bits = bit_width(group.a);
-  Product product = {
-      group.m, group.n, group.k, group.batch, bits, bits, bit_width(group.out), multiply_rate(machine, group.a)};
+  Product product = typical_group(problem).product(machine);
   if (problem.axis == m || problem.axis == n) {
     std::int64_t& split = problem.axis == m ? product.m : product.n;
     split = padded_total(split, std::exchange(product.batch, 1), problem.axis == m ? choice.tile.m : choice.tile.n);
@@ -62,7 +60,7 @@ double cycles_of(const Machine& machine, const GroupedProblem& problem, const Ge
 }
 
 Settings settings_of(const Machine& machine, const GroupedProblem& problem, const GemmChoice& choice) {
-  Settings settings = tile_settings(choice) + Settings{{"swap", choice.swapped}};
+  Settings settings = choice.tiling() + Settings{{"swap", choice.swapped}};
   if (problem.axis == none) return settings;
   constexpr int band_rows = 2048, most_blocks = 4;
   const TileShape& tile = choice.tile;
@@ -71,8 +69,8 @@ Settings settings_of(const Machine& machine, const GroupedProblem& problem, cons
   const int blocks = std::clamp(std::min(machine.shared_per_sm / ring_bytes, 2 * large / area), 1, most_blocks);
   const std::int64_t neighbours =
       problem.axis == m ? ceil_div(problem.whole.n, tile.n) : ceil_div(problem.whole.m, tile.m);
-  settings.add({"blocks_per_sm", machine.hopper ? 1 : blocks});
-  settings.add({"team", machine.hopper && area >= large && neighbours % 2 == 0 ? 2 : 1});
+  settings.add({"blocks_per_sm", machine.has_wgmma ? 1 : blocks});
+  settings.add({"team", machine.has_wgmma && area >= large && neighbours % 2 == 0 ? 2 : 1});
   settings.add({"band", band_rows / tile.m});
   return settings;
 }

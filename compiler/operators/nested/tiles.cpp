@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "compiler/operators/common/candidates.h"
+#include "compiler/operators/gemm/tiles.h"
 
 namespace kiln::ops {
 namespace {
@@ -35,7 +35,7 @@ double cycles_of(const Machine& machine, DType type, const std::vector<Member>& 
                            bits,
                            bits,
                            multiply_rate(machine, type)};
-  return estimate_cycles(machine, product, tile);
+  return estimate_cycles(machine, product, {tile});
 }
 
 // A long table makes a launch slower, and the longest fills a kernel's parameters.
@@ -43,12 +43,12 @@ int capacity_for(std::size_t records) { return records <= 64 ? 64 : records <= 1
 
 Settings settings_of(const Machine& machine, const GemmChoice& choice, std::size_t members) {
   // On sm_90a the ring stays in use during the stores, so little memory is left to stage them in.
-  const int store_n = machine.hopper ? std::gcd(choice.tile.n, 128) : choice.tile.n;
-  return tile_settings(choice) + Settings{{"store_n", store_n},
-                                          {"capacity", capacity_for(members)},
-                                          {"repack_capacity", capacity_for(2 * members)},
-                                          {"repack_rows", 32},
-                                          {"repack_columns", 128}};
+  const int store_n = machine.has_wgmma ? std::gcd(choice.tile.n, 128) : choice.tile.n;
+  return choice.tiling() + Settings{{"store_n", store_n},
+                                    {"capacity", capacity_for(members)},
+                                    {"repack_capacity", capacity_for(2 * members)},
+                                    {"repack_rows", 32},
+                                    {"repack_columns", 128}};
 }
 
 Description describe(const Machine& machine, DType type, const GemmChoice& choice, bool b_along_k, int alignment) {

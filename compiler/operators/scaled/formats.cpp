@@ -7,6 +7,7 @@
 #include <array>
 
 #include "compiler/operators/common/checks.h"
+#include "compiler/operators/common/cost_model.h"
 #include "compiler/operators/scaled/kernels.h"
 
 namespace kiln::ops {
@@ -120,7 +121,9 @@ ScaledProblem check_scaled(const TensorView& a, const TensorView& b, const std::
                                  options.fast_accum && mode == ScaleMode::row,
                                  options.swizzled,
                                  a.stride(-1) == 1,
-                                 b.stride(-2) == 1};
+                                 b.stride(-2) == 1,
+                                 straddling_of(a, b),
+                                 has_aligned_rows(a, b)};
   if (options.swizzled && !problem.is_micro())
     check.refuse("swizzled", fmt::format("needs the mode mx32 or nv16, not {}", name));
   check_scale_shape("sa", sa, problem, /*of_b=*/false);

@@ -18,6 +18,8 @@ struct ScaledProblem {
   DType a = e4m3, b = e4m3, a_scale = f32, b_scale = f32, out = bf16;
   bool fast_accum = false, swizzled = false;
   bool a_along_k = true, b_along_k = true;  // whether K is the operand's axis of stride 1
+  double straddling = 0;                    // as in a `GemmProblem`, like the next
+  bool aligned = true;
 
   bool is_micro() const { return mode == ScaleMode::mx32 || mode == ScaleMode::nv16; }
   /// The 16-bit type that holds a microscaled element times its scale.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "compiler/operators/common/candidates.h"
+#include "compiler/operators/gemm/menu.h"
 #include "compiler/operators/scaled/kernels.h"
 
 namespace kiln::ops {
@@ -26,44 +26,35 @@ int splits_that_fill(const Machine& machine, const ScaledProblem& problem, const
 }
 
 // For `scaled_sums_kernel` on operands of these types.
-std::vector<GemmChoice> sums_candidates(const Machine& machine, const ScaledProblem& problem, DType a, DType b) {
+GemmChoice choose_for_sums(const Machine& machine, const ScaledProblem& problem, DType a, DType b) {
   const DType wider = bit_width(a) >= bit_width(b) ? a : b;
   const bool in_blocks = problem.mode == ScaleMode::block128, widens = bit_width(a) != bit_width(b);
-  std::vector<GemmChoice> candidates = wide_candidates(
-      machine,
-      {problem.m, problem.n, problem.k, problem.batch, wider, problem.out, false, problem.a_along_k, problem.b_along_k},
-      !problem.fast_accum);
+  const bool promotes = (wider == e4m3 || wider == e5m2) && !problem.fast_accum;
+  GemmProblem dense = {problem.m, problem.n, problem.k, problem.batch, wider, problem.out};
+  dense.a_along_k = problem.a_along_k;
+  dense.b_along_k = problem.b_along_k;
+  dense.sums = in_blocks ? Sums::in_blocks : promotes ? Sums::promoted : Sums::plain;
+  dense.straddling = problem.is_micro() ? 0 : problem.straddling;
+  dense.aligned = problem.aligned;
+  if (!widens && (!in_blocks || has_menu(machine, dense))) return choose_gemm(machine, dense);
+
+  std::vector<GemmChoice> candidates = gemm_candidates(machine, dense);
   // A second accumulator, or an operand that is widened, leaves each thread registers for this many sums.
   constexpr int most_sums = 64;
-  if (widens || (in_blocks && !machine.hopper)) {
+  if (widens || (in_blocks && !machine.has_wgmma)) {
     std::erase_if(candidates, [](const GemmChoice& choice) {
       return choice.tile.m * choice.tile.n > most_sums * choice.tile.threads;
     });
   }
   for (GemmChoice& choice : candidates) {
     // Only the left operand can be widened in registers.
-    if (widens && machine.hopper && choice.swapped != has_scales(b)) choice = turned(choice);
+    if (widens && machine.has_wgmma && choice.swapped != has_scales(b)) choice = choice.turned();
     for (; in_blocks && choice.tile.k > block_depth; choice.tile.k /= 2) choice.stages *= 2;
   }
-  return candidates;
-}
-
-GemmChoice choose_for_sums(const Machine& machine, const ScaledProblem& problem, DType a, DType b) {
-  std::vector<GemmChoice> candidates = sums_candidates(machine, problem, a, b);
-  for (std::size_t whole = candidates.size(), index = 0; index < whole; ++index) {
-    GemmChoice split = candidates[index];
-    for (split.splits = splits_that_fill(machine, problem, split.tile); split.splits > 1; split.splits /= 2)
-      candidates.push_back(split);
-  }
-  const Product product = {problem.m,
-                           problem.n,
-                           problem.k,
-                           problem.batch,
-                           bit_width(a),
-                           bit_width(b),
-                           bit_width(problem.out),
-                           std::min(multiply_rate(machine, a), multiply_rate(machine, b))};
-  return cheapest(candidates, [&](const GemmChoice& choice) { return estimate_cycles(machine, product, choice); });
+  Product product = dense.product(machine);
+  product.a_bits = bit_width(a);
+  product.b_bits = bit_width(b);
+  return cheapest_with_splits(machine, product, candidates);
 }
 
 // For `scaled_operands_kernel`. The side with more bytes to expand goes on the left, into registers.
@@ -71,7 +62,7 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
   constexpr int left_lines = 64, threads = 128, narrow = 16, most_stages = 6;
   const bool swapped = has_scales(problem.b) && (!has_scales(problem.a) || problem.n >= problem.m);
   const int right_lines = (swapped ? problem.m : problem.n) <= narrow ? narrow : 64;
-  const int depth = machine.hopper && right_lines == narrow ? 256 : 128;
+  const int depth = machine.has_wgmma && right_lines == narrow ? 256 : 128;
   const int left_bits = bit_width(swapped ? problem.b : problem.a),
             right_bits = bit_width(swapped ? problem.a : problem.b);
   // Two blocks share an SM, so that one expands while the other multiplies. Scales take at most half a bit an element.
@@ -79,7 +70,7 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
   const int stages = stages_that_fit(
       machine, stage_bytes, machine.shared_per_block / 2 + right_lines * (2 * depth + 4 * left_lines), most_stages);
   GemmChoice choice = {{left_lines, right_lines, depth, threads}, std::max(stages, 2)};
-  choice = swapped ? turned(choice) : choice;
+  choice = swapped ? choice.turned() : choice;
   choice.splits = splits_that_fill(machine, problem, choice.tile);
   return choice;
 }
@@ -87,7 +78,7 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
 // wgmma fixes the order of K in its operands, so the kernel reorders it. For mma.sync the compiler does.
 int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice) {
   constexpr int sector_bits = 256;
-  if (!machine.hopper || problem.mixes_halves()) return 2;
+  if (!machine.has_wgmma || problem.mixes_halves()) return 2;
   return std::min(choice.tile.k / 4, sector_bits / bit_width(choice.swapped ? problem.b : problem.a));
 }
 

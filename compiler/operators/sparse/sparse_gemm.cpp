@@ -2,12 +2,10 @@
 #include <kiln/ops/sparse.h>
 
 #include <array>
-#include <limits>
 #include <vector>
 
 #include "compiler/operators/common/launcher.h"
 #include "compiler/operators/common/registry.h"
-#include "compiler/operators/gemm/tiles.h"
 #include "compiler/operators/sparse/format.h"
 #include "compiler/operators/sparse/kernels.h"
 
@@ -25,27 +23,24 @@ Settings tiles_for(const Machine& machine, DType type, DType out, std::int64_t m
   constexpr std::array<std::array<int, 2>, 7> shapes = {
       {{128, 256}, {128, 128}, {128, 64}, {64, 64}, {128, 32}, {64, 32}, {64, 16}}};
   // fp8 has a second accumulator, for its sums in true f32.
-  const int widest = machine.hopper && !is_fp8(type) ? 256 : 128;
+  const int widest = machine.has_wgmma && !is_fp8(type) ? 256 : 128;
   const double rate = multiply_rate(machine, type, /*tf32=*/true) * (machine.version >= 80 ? 2 : 1);
   const Product product{m, n, k, 1, sparse_bits(type), bit_width(type), bit_width(out), rate};
-  TileShape best;
-  double least = std::numeric_limits<double>::infinity();
+  std::vector<GemmChoice> candidates;
   for (const auto [rows, columns] : shapes) {
     if (columns > widest || (columns >= 2 * n && columns > shapes.back()[1])) continue;
-    const bool two_groups = machine.hopper ? rows >= 128 : rows * columns >= 128 * 128;
+    const bool two_groups = machine.has_wgmma ? rows >= 128 : rows * columns >= 128 * 128;
     // A row of B's tile is 128 bytes; twice that in Hopper's narrower tiles, and half where A is expanded.
-    const int row_bytes = machine.hopper && columns < 256 ? 256 : machine.version >= 80 ? 128 : 64;
-    const TileShape tile{rows, columns, row_bytes * 8 / bit_width(type), two_groups ? 256 : 128};
-    const double cycles = estimate_cycles(machine, product, tile);
-    if (cycles < least) std::tie(best, least) = std::pair(tile, cycles);
+    const int row_bytes = machine.has_wgmma && columns < 256 ? 256 : machine.version >= 80 ? 128 : 64;
+    candidates.push_back({{rows, columns, row_bytes * 8 / bit_width(type), two_groups ? 256 : 128}});
   }
+  GemmChoice choice = cheapest_with_splits(machine, product, candidates);
+  const TileShape& best = choice.tile;
   const int stage_bytes = (best.m * product.a_bits + best.n * product.b_bits) * best.k / 8;
-  const int stages = machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, 0, machine.hopper ? 8 : 3);
+  choice.stages = machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, 0, machine.has_wgmma ? 8 : 3);
   // TMA takes as long for a short row of metadata as for a whole sector, which describes 64 groups.
-  const int meta_steps = machine.hopper ? std::max(64 * group_size(type) / best.k, 1) : 1;
-  return GemmChoice{.splits = 0}.placement() + Settings{{"block_m", best.m},       {"block_n", best.n},
-                                                        {"block_k", best.k},       {"stages", stages},
-                                                        {"threads", best.threads}, {"meta_steps", meta_steps}};
+  const int meta_steps = machine.has_wgmma ? std::max(64 * group_size(type) / best.k, 1) : 1;
+  return choice.tiling() + choice.placement() + Settings{{"meta_steps", meta_steps}};
 }
 
 std::vector<Description> configurations(const Machine& machine) {

@@ -72,11 +72,18 @@ bool may_repeat_silently(tile::KernelOp kernel) {
   if (holds<tile::AtomicOp, tile::PrintOp, tile::AssertOp, tile::InlineOp, scf::WhileOp>(kernel)) return false;
   const Effects effects = effects_of(kernel);
   DenseSet<Value> written;
+  DenseSet<Operation*> skipped;  // as a whole, with their reads
   for (const Effect& effect : effects) {
-    if (effect.writes && is_tensor(effect.root)) written.insert(effect.root);
+    if (!effect.writes || !is_tensor(effect.root)) continue;
+    written.insert(effect.root);
+    skipped.insert(statement_of(effect.op));
+    if (Operation* feeder = feeder_of(effect.op)) skipped.insert(feeder);
   }
   return llvm::none_of(effects, [&](const Effect& effect) {
-    if (!effect.writes) return llvm::any_of(written, [&](Value root) { return may_alias(root, effect.root); });
+    if (!effect.writes) {
+      return !skipped.contains(statement_of(effect.op)) &&
+             llvm::any_of(written, [&](Value root) { return may_alias(root, effect.root); });
+    }
     return is_tensor(effect.root) && isa<tile::StoreOp>(effect.op) &&
            llvm::any_of(effects_of(statement_of(effect.op)),
                         [](const Effect& beside) { return beside.writes && !is_tensor(beside.root); });

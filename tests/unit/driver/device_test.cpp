@@ -69,12 +69,13 @@ TEST_F(MockDriver, TheTunerPicksTheFastest) {
   EXPECT_THAT(result.trials[3].reason, HasSubstr("shared memory"));
 }
 
+using ProductLaunch = int(std::int64_t, std::int64_t, std::int64_t, const void*, const std::int64_t*, const void*,
+                          const std::int64_t*, void*, const std::int64_t*, void*, std::size_t, CUstream);
+
 TEST_F(MockDriver, ALibraryLaunchesWhatTheRuntimeWould) {
   const jit::Library library = jit::build_library(product(), {.archs = {"sm_80", "sm_90a"}});
-  auto* launch =
-      reinterpret_cast<int (*)(std::int64_t, std::int64_t, std::int64_t, const void*, const std::int64_t*, const void*,
-                               const std::int64_t*, void*, const std::int64_t*, void*, std::size_t, CUstream)>(
-          ::dlsym(load_library(library.name, library.header, library.source, true), "product_launch"));
+  auto* launch = reinterpret_cast<ProductLaunch*>(
+      ::dlsym(load_library(library.name, library.header, library.source, true), "product_launch"));
   const auto compare = [&](const TensorView& a, const TensorView& b, const TensorView& c, const std::string& arch,
                            OperandFacts facts) {
     CompileOptions options;
@@ -104,6 +105,24 @@ TEST_F(MockDriver, ALibraryLaunchesWhatTheRuntimeWould) {
   compare_all("sm_90a");
   on_other_context(1, [&] { compare_all("sm_80"); });
   on_other_context(2, [&] { compare_all("sm_80"); });
+}
+
+TEST_F(MockDriver, ALibrarySplitsAsTheRuntimeWould) {
+  const jit::Library library = jit::build_library(product(), {.archs = {"sm_90a"}});
+  auto* launch = reinterpret_cast<ProductLaunch*>(
+      ::dlsym(load_library(library.name, library.header, library.source, true), "product_launch"));
+  const TensorView a = at(first, f16, {64, 32768}), b = at(second, f16, {32, 32768}), c = at(third, f32, {64, 32});
+  const Function f = Device::gpu().compile(product());
+  const LaunchOptions options = {nullptr, runtime::as_pointer(4ULL << 40), f.workspace_bytes({a, b, c})};
+  const Compiled compiled = f.compiled({a, b, c});
+  const auto by_library = [&](std::size_t bytes) {
+    return launch(64, 32, 32768, a.data(), nullptr, b.data(), nullptr, c.data(), nullptr, options.workspace, bytes,
+                  nullptr);
+  };
+  const Recorded want = record(compiled.compilation().program(), [&] { f.launch({a, b, c}, options); });
+  EXPECT_GT(want.blocks, 1);
+  EXPECT_TRUE(want ==
+              record(compiled.compilation().program(), [&] { EXPECT_EQ(by_library(options.workspace_bytes), 0); }));
 }
 
 TEST_F(MockDriver, TenThousandCallsLeaveMemoryFlat) {

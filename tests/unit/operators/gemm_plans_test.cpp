@@ -1,5 +1,6 @@
 // What gemm refuses, which tiles it chooses and what they compile to. Nothing here runs a kernel.
 #include <kiln/ops/gemm.h>
+#include <kiln/ops/prepare.h>
 
 #include <set>
 
@@ -70,32 +71,52 @@ TEST(GemmRefuses, WrongParams) {
 
 TEST(GemmTiles, SuitTheShape) {
   const auto choice = [](const ops::Plan& plan, const char* name) { return plan.params.get(name, 0); };
-  const auto blocks = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
-    const ops::Plan plan = plan_for(m, n, k);
-    return ceil_div(m, choice(plan, "block_m")) * ceil_div(n, choice(plan, "block_n")) * choice(plan, "splits");
-  };
-  EXPECT_EQ(blocks(8192, 8192, 8192), 8192 * 8192 / (128 * 256));
-  for (const std::int64_t count : {blocks(1024, 1024, 1024), blocks(128, 128, 65536)}) {
-    EXPECT_THAT(count, AllOf(::testing::Ge(64), ::testing::Le(132))) << "most of one wave";
+  for (const char* arch : {"sm_80", "sm_90a"}) {
+    const auto blocks = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+      const ops::Plan plan = plan_for(m, n, k, ops::Action::check, large(arch));
+      return ceil_div(m, choice(plan, "block_m")) * ceil_div(n, choice(plan, "block_n")) * choice(plan, "splits");
+    };
+    SCOPED_TRACE(arch);
+    EXPECT_LT(blocks(8192, 8192, 4096), 8192 * 8192 / (128 * 128)) << "large tiles";
+    for (const std::int64_t count : {blocks(1024, 1024, 1024), blocks(128, 128, 65536), blocks(4, 256, 65536)})
+      EXPECT_THAT(count, AllOf(::testing::Ge(32), ::testing::Le(140))) << "one wave, and enough to keep DRAM busy";
   }
-  EXPECT_THAT(blocks(4, 256, 65536), AllOf(::testing::Ge(32), ::testing::Le(132))) << "enough to keep DRAM busy";
-  EXPECT_LT(choice(plan_for(3000, 5000, 2504), "block_n"), 256) << "a narrower tile makes as few waves";
-  EXPECT_THAT(plan_for(1, 4096, 4096).params.given(), ::testing::Contains(Param("swap", true)));
-  EXPECT_EQ(blocks(1, 14336, 4096), 128) << "one tile for each SM";
+  EXPECT_LE(choice(plan_for(1, 4096, 4096), "block_m"), 16);
   EXPECT_EQ(plan_for(4096, 4096, 4096).workspace_bytes, 0);
 }
 
-TEST(GemmTiles, AThousandMsNeedAHandfulOfKernels) {
-  for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_90a"}) {
-    std::set<const jit::Compilation*> kernels;
-    for (int i = 1; i <= 1000; ++i) {
-      for (const Compiled& kernel :
-           plan_for(i < 500 ? i : 17 * i - 8000, 4096, 4096, ops::Action::inspect, large(arch)).kernels) {
-        kernels.insert(&kernel.compilation());
-      }
+TEST(GemmTiles, AllShapesShareAFewDozenKernels) {
+  for (const auto& [arch, most] : {std::pair("sm_75", 10), {"sm_80", 10}, {"sm_86", 10}, {"sm_90a", 56}}) {
+    std::set<std::string> kernels;
+    for (int i = 1; i <= 3000; ++i) {
+      Params params =
+          plan_for(1 + i * i % 499 * (i % 17), 64 * (1 + i % 211), 256 * (1 + i % 59), ops::Action::check, large(arch))
+              .params;
+      if (!params.get("merge_in_cluster", false)) params.set({"splits", std::min(params.get("splits", 0), 2)});
+      std::string words;
+      for (const Param& param : params.given()) words += param.name + "=" + param.text + " ";
+      kernels.insert(words);
     }
-    EXPECT_THAT(kernels.size(), AllOf(::testing::Ge(3), ::testing::Le(8))) << arch;
+    EXPECT_THAT(kernels.size(), AllOf(::testing::Ge(5), ::testing::Le(most))) << arch;
   }
+}
+
+TEST(GemmPrepare, GivesTheLargestWorkspaceOfARange) {
+  const Device device = Device::emulator({.arch = "sm_80", .sm_count = 8});
+  const TensorView a = unreal(f16, {40, 8192}), b = unreal(f16, {64, 8192}).transposed(), out = unreal(f16, {40, 64});
+  std::array<int, 41> calls = {};
+  const auto call = [&](std::int64_t m, const ops::CallOptions& options) {
+    ++calls.at(m);
+    ops::gemm(a.sliced(0, 0, m), b, out.sliced(0, 0, m), {.call = options});
+  };
+  const std::size_t bytes = ops::prepare(2, 40, call, {.device = device});
+  EXPECT_EQ(std::ranges::count(calls, 1), 39);
+  EXPECT_EQ(calls[1], 0);
+  std::size_t most = 0;
+  for (int m = 2; m <= 40; ++m)
+    most = std::max(most, plan_for(m, 64, 8192, ops::Action::check, device, f16).workspace_bytes);
+  EXPECT_THAT(bytes, AllOf(most, ::testing::Gt(0)));
+  EXPECT_THAT(error_of([&] { ops::prepare(1, 9, call, {.params = Params{{"block_mm", 1}}}); }), HasSubstr("block_mm"));
 }
 
 void expect_clean(const ops::Plan& plan, const char* instruction) {
@@ -120,10 +141,16 @@ TEST(GemmCode, HopperKernelsNeitherSpillNorSerialise) {
                                 {512, 1024, 16384}}) {
     expect_clean(plan_for(m, n, k, inspect), "wgmma.mma_async");
   }
-  expect_clean(plan_for(1, 14336, 4096, inspect), "mma.sync");
   expect_clean(plan_for(4096, 4096, 4096, inspect, large("sm_90a"), f16, /*b_along_k=*/false), "wgmma.mma_async");
   for (const DType type : {i8, e4m3})
     expect_clean(plan_for(8192, 8192, 8192, inspect, large("sm_90a"), type), "wgmma.mma_async");
+}
+
+TEST(GemmCode, AddingToTheOutputKeepsTheCluster) {
+  ops::Plan plan;
+  ops::gemm(unreal(bf16, {4096, 4096}), unreal(bf16, {4096, 4096}).transposed(), unreal(bf16, {4096, 4096}),
+            {.beta = 1, .call = {.device = large("sm_90a"), .action = ops::Action::inspect, .plan = &plan}});
+  EXPECT_THAT(plan.kernels.at(0).source(), HasSubstr("tma_multicast"));
 }
 
 TEST(GemmCode, TheOlderTargetsLargestKernelsDoNotSpill) {

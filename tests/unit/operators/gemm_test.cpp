@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compiler/operators/gemm/menu.h"
 #include "runtime/cuda/driver.h"
 #include "tests/support/each_device.h"
 
@@ -89,6 +90,25 @@ TEST_P(Gemm, SizesAroundTheTilesAndEmptyOnes) {
                              {0, 8, 8},
                              {8, 0, 8}}) {
     EXPECT_EQ(run(shape, {.out = f16}), "") << shape.m << "x" << shape.n << "x" << shape.k;
+  }
+}
+
+TEST_P(Gemm, TheMenusKernels) {
+  if (device().arch() != "sm_90a") GTEST_SKIP() << "only sm_90a has a menu";
+  const std::span<const ops::Form> menu = ops::menu_for(ops::Sums::plain);
+  for (std::size_t at = 0; at < menu.size(); at += device().memory() == Memory::host ? 11 : 1) {
+    const ops::Form& form = menu[at];
+    const bool in_cluster = form.merge > ops::Form::in_workspace;
+    const ops::GemmChoice choice = {{form.m, form.n, form.depth / 2, form.threads},
+                                    form.stages,
+                                    form.swapped,
+                                    in_cluster ? form.merge : 1 + 2 * form.merge,
+                                    form.cluster_m,
+                                    form.cluster_n,
+                                    in_cluster,
+                                    1};
+    const Shape shape = {form.m * form.cluster_m + 3, form.n * form.cluster_n - 8, 3 * choice.tile.k + 8};
+    EXPECT_EQ(run(shape, {.out = f16, .beta = at % 2 * 1.0, .params = choice.settings().params()}), "") << at;
   }
 }
 
