@@ -42,6 +42,7 @@ void split_roles(tile::KernelOp kernel);
 void schedule_copies(tile::KernelOp kernel);
 void rotate_loops(tile::KernelOp kernel);
 void sink_releases(tile::KernelOp kernel);
+void check_rings(tile::KernelOp kernel);
 void place_waits(tile::KernelOp kernel);
 void sink_scalars(tile::KernelOp kernel);
 void allocate_shared(tile::KernelOp kernel);

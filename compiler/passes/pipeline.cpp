@@ -52,6 +52,7 @@ ArrayRef<Pass> tile_passes() {
       {"rotate-loops", "Overlap a trip's last gemm with the next trip", rotate_loops},
       {"sink-scalars", "Compute an epilogue's indices after the gemms", sink_scalars},
       {"sink-releases", "Release slots where their gemms are waited for", sink_releases},
+      {"check-rings", "Verify the order of each handed ring's steps", check_rings},
       {"place-waits", "Wait for each wgmma as late as possible", place_waits},
 
       {"allocate-shared", "Place shared tiles by liveness", allocate_shared},
@@ -126,6 +127,7 @@ class Checkpoint {
   void rethrow_any() const {
     if (has_error()) errors_.rethrow();
   }
+  bool verifies() const { return verifies_; }
   bool has_error() const { return errors_.has_error(); }
 
  private:
@@ -156,6 +158,7 @@ std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view m
 
   Checkpoint checkpoint(context, options);
   for (const Pass& pass : tile_passes()) {
+    if (pass.run == check_rings && !checkpoint.verifies()) continue;
     pass.run(*kernel);
     if (checkpoint.has_error() && pass.run == allocate_shared && !frugal) return std::nullopt;
     checkpoint.after(pass.name, *kernel);
