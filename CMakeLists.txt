@@ -18,10 +18,11 @@ add_subdirectory(dialects)
 add_subdirectory(compiler)
 kiln_precompile(kiln_runtime library)
 kiln_precompile(kiln_compiler_plain library)
+kiln_precompile(kiln_operators library)
 
 add_library(kiln SHARED)
 add_library(Kiln::kiln ALIAS kiln)
-target_link_libraries(kiln PRIVATE kiln_runtime kiln_dialects kiln_compiler kiln_compiler_plain)
+target_link_libraries(kiln PRIVATE kiln_runtime kiln_dialects kiln_compiler kiln_compiler_plain kiln_operators)
 target_compile_features(kiln PUBLIC cxx_std_20)
 target_include_directories(kiln PUBLIC "$<BUILD_INTERFACE:${KILN_PUBLIC_INCLUDES}>")
 target_link_options(kiln PRIVATE -Wl,--as-needed,--gc-sections,-Bsymbolic-functions

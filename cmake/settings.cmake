@@ -20,13 +20,18 @@ endif()
 
 set(KILN_PUBLIC_INCLUDES ${PROJECT_SOURCE_DIR}/runtime/include ${PROJECT_SOURCE_DIR}/compiler/include)
 
-add_library(kiln_settings INTERFACE)
-target_include_directories(kiln_settings INTERFACE ${PROJECT_SOURCE_DIR} ${KILN_PUBLIC_INCLUDES})
-target_include_directories(kiln_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR})
-target_compile_options(kiln_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections
+# For code that may see only the public headers.
+add_library(kiln_public_settings INTERFACE)
+target_include_directories(kiln_public_settings INTERFACE ${KILN_PUBLIC_INCLUDES})
+target_compile_options(kiln_public_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections
                        -fdata-sections $<$<BOOL:${KILN_WERROR}>:-Werror>
                        "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-target_link_libraries(kiln_settings INTERFACE fmt::fmt-header-only)
+target_link_libraries(kiln_public_settings INTERFACE fmt::fmt-header-only)
+
+add_library(kiln_settings INTERFACE)
+target_include_directories(kiln_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/compiler/operators)
+target_include_directories(kiln_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR})
+target_link_libraries(kiln_settings INTERFACE kiln_public_settings)
 
 # Sets `result` to the .cpp files at any depth under the given folders.
 function(kiln_sources result)

@@ -10,12 +10,14 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/launch/rules.h"
 #include "runtime/support/suggest.h"
 
 namespace kiln {
 namespace {
 
-constexpr std::array<std::string_view, 5> dispatches = {"automatic", "in_turn", "long_with_short", "back_and_forth", "first_free"};
+constexpr std::array<std::string_view, 5> dispatches = {"automatic", "in_turn", "long_with_short", "back_and_forth",
+                                                        "first_free"};
 constexpr int largest_cluster = 8, largest_number = 1024;
 
 // Removes and gives what stands before the first of `ends`, which goes too.
@@ -105,6 +107,12 @@ void Schedule::check() const {
 
 int Schedule::cluster_size() const {
   return std::max(cluster[0], 1) * std::max(cluster[1], 1) * std::max(cluster[2], 1);
+}
+
+SplitTime estimate_split(const SplitWork& work, int sm_count, int splits) {
+  const runtime::kiln_work same = {work.blocks, work.cluster, work.trips, work.trip_cycles, work.part_bytes};
+  std::array<std::int64_t, runtime::kiln_split_fields> split = {};
+  return {runtime::kiln_cut(&same, sm_count, splits, split.data()), runtime::kiln_adding_cycles(&same, splits)};
 }
 
 }  // namespace kiln

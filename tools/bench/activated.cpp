@@ -4,7 +4,7 @@
 using namespace kiln;
 
 Kernel activated(const Params& p) {
-  const int stages = p.get("stages", 4), threads = p.get("threads", 256);
+  const int stages = p.get("stages", 6), threads = p.get("threads", 256);
   return kernel("activated", [&] {
     Value M = dim("M"), N = dim("N"), K = dim("K");
     Tensor A = input("A", bf16, {M, K}), B = input("B", bf16, {N, K}), C = output("C", bf16, {M, N});

@@ -1,14 +1,14 @@
 // Checks a call of attention and chooses its tiles.
 #include <fmt/format.h>
 #include <kiln/ops/attention.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 
 #include <cmath>
 #include <cstdint>
 #include <vector>
 
-#include "compiler/operators/attention/kernel.h"
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
+#include "attention/kernel.h"
 
 namespace kiln::ops {
 namespace {
@@ -110,20 +110,7 @@ void attention(const TensorView& q, const TensorView& k, const TensorView& v, co
   });
 }
 
-namespace {
+const Registration registration("attention", attention, {"q", "k", "v", written("out")}, configurations,
+                                Option("causal", &AttentionOptions::causal), Option("scale", &AttentionOptions::scale));
 
-const Registration registration({
-    .name = "attention",
-    .operands = {"q", "k", "v", "out"},
-    .keywords = {"causal", "scale"},
-    .call =
-        [](const Request& r) {
-          const auto scale = r.text("scale") ? std::optional(r.keyword("scale", 1.0)) : std::nullopt;
-          attention(r.tensor("q"), r.tensor("k"), r.tensor("v"), r.tensor("out"),
-                    {r.keyword("causal", false), scale, r.call()});
-        },
-    .configurations = configurations,
-});
-
-}  // namespace
 }  // namespace kiln::ops

@@ -2,7 +2,7 @@
 #include <limits>
 #include <numbers>
 
-#include "compiler/operators/attention/kernel.h"
+#include "attention/kernel.h"
 
 namespace kiln::ops {
 

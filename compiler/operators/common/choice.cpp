@@ -1,4 +1,4 @@
-#include "compiler/operators/common/choice.h"
+#include "common/choice.h"
 
 #include <utility>
 

@@ -1,7 +1,7 @@
 // One way to run a product: its tile, and how the blocks are placed.
 #pragma once
 
-#include "compiler/operators/common/settings.h"
+#include <kiln/ops/define/settings.h>
 
 namespace kiln::ops {
 

@@ -1,13 +1,9 @@
-#include "compiler/operators/common/cost_model.h"
+#include "common/cost_model.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
-
-#include "compiler/targets/target.h"
-#include "runtime/launch/rules.h"
 
 namespace kiln::ops {
 namespace {
@@ -71,11 +67,6 @@ std::pair<double, double> step_cycles(const Machine& machine, const Product& pro
 
 }  // namespace
 
-Machine Machine::of(const Device& device) {
-  const compiler::Target target = compiler::Target::named(device.arch());
-  return {target.version, target.has_wgmma, device.sm_count(), target.shared_per_block, target.shared_per_sm};
-}
-
 double multiply_rate(const Machine& machine, DType type, bool tf32) {
   const bool datacentre = machine.version == 80 || machine.version == 90;
   const double half = machine.has_wgmma ? 2048 : datacentre ? 1024 : 512;
@@ -126,11 +117,11 @@ double estimate_cycles(const Machine& machine, Product product, GemmChoice choic
   if (choice.merge_in_cluster) {
     merging = (waves.full + 1) * (merge_cost + 4 * elements * (choice.splits - 1) / merge_rate);
   } else if (choice.splits > 1) {
-    const runtime::kiln_work work = {std::llround(waves.tail), waves.cluster, std::llround(steps),
-                                     std::llround(step + 1), std::llround(4 * elements)};
-    std::array<std::int64_t, runtime::kiln_split_fields> split = {};
-    merging = runtime::kiln_adding_cycles(&work, choice.splits);
-    last_wave = runtime::kiln_cut(&work, machine.sms, choice.splits, split.data()) - merging;
+    const SplitTime time = estimate_split({std::llround(waves.tail), waves.cluster, std::llround(steps),
+                                           std::llround(step + 1), std::llround(4 * elements)},
+                                          machine.sms, choice.splits);
+    merging = time.adding;
+    last_wave = time.whole - time.adding;
   }
   const double on_sms = waves.full * steps * step + last_wave +
                         (waves.full + 1) * (elements * product.out_bits / 8 / store_rate + tile_cost) +

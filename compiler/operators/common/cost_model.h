@@ -1,27 +1,15 @@
 // Estimates how long a tiled product takes, so that operators can compare tiles. Times are in cycles of one SM.
 #pragma once
 
-#include <kiln/device.h>
-#include <kiln/dtype.h>
+#include <kiln/ops/define/launcher.h>
 #include <kiln/view.h>
 
 #include <cstdint>
 #include <vector>
 
-#include "compiler/operators/common/choice.h"
+#include "common/choice.h"
 
 namespace kiln::ops {
-
-/// What heuristics know of a device.
-struct Machine {
-  int version = 0;  // 75 for sm_75
-  bool has_wgmma = false;
-  int sms = 0;
-  int shared_per_block = 0, shared_per_sm = 0;  // bytes
-
-  static Machine of(const Device& device);
-  bool operator==(const Machine&) const = default;
-};
 
 /// `batch` products of (m, k) by (k, n).
 struct Product {

@@ -1,10 +1,10 @@
-#include "compiler/operators/gemm/configurations.h"
+#include "gemm/configurations.h"
 
 #include <algorithm>
 #include <tuple>
 #include <utility>
 
-#include "compiler/operators/gemm/tiles.h"
+#include "gemm/tiles.h"
 
 namespace kiln::ops {
 namespace {

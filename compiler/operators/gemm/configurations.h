@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "compiler/operators/common/cost_model.h"
+#include "common/cost_model.h"
 
 namespace kiln::ops {
 

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "compiler/operators/gemm/menu.h"
+#include "gemm/menu.h"
 
 namespace kiln::ops {
 namespace {
@@ -28,7 +28,7 @@ struct Layer {
   }
 };
 
-#include "compiler/operators/gemm/fitted/correction.inc"
+#include "gemm/fitted/correction.inc"
 
 // Beyond what was measured it answers as it does at the edge.
 double correction(Traits traits) {

@@ -1,16 +1,16 @@
 // `ops::gemm`: its checks and its launches.
 #include <fmt/format.h>
 #include <kiln/error.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/gemm.h>
 
 #include <cmath>
 #include <limits>
 
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/gemm/configurations.h"
-#include "compiler/operators/gemm/kernel.h"
-#include "compiler/operators/gemm/tiles.h"
+#include "gemm/configurations.h"
+#include "gemm/kernel.h"
+#include "gemm/tiles.h"
 
 namespace kiln::ops {
 namespace {
@@ -111,20 +111,9 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
   });
 }
 
-namespace {
+using Options = DenseGemmOptions;
+const Registration registration("gemm", gemm, {"a", "b", written("out")}, gemm_configurations,
+                                Option("alpha", &Options::alpha), Option("beta", &Options::beta),
+                                Option("bias", &Options::bias), Option("tf32", &Options::tf32));
 
-const Registration registration({
-    .name = "gemm",
-    .operands = {"a", "b", "out", "bias"},
-    .keywords = {"alpha", "beta", "tf32"},
-    .call =
-        [](const Request& r) {
-          gemm(r.tensor("a"), r.tensor("b"), r.tensor("out"),
-               {r.keyword("alpha", 1.0), r.keyword("beta", 0.0), r.optional("bias"), r.keyword("tf32", false),
-                r.call()});
-        },
-    .configurations = gemm_configurations,
-});
-
-}  // namespace
 }  // namespace kiln::ops

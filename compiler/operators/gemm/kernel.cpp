@@ -1,8 +1,8 @@
-#include "compiler/operators/gemm/kernel.h"
+#include "gemm/kernel.h"
 
 #include <vector>
 
-#include "compiler/operators/gemm/pieces.h"
+#include "gemm/pieces.h"
 
 namespace kiln::ops {
 

@@ -1,4 +1,4 @@
-#include "compiler/operators/gemm/menu.h"
+#include "gemm/menu.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 namespace kiln::ops {
 namespace {
 
-#include "compiler/operators/gemm/fitted/forms.inc"
+#include "gemm/fitted/forms.inc"
 
 // On an H100 one trip's prefetch saves up to 0.5 us, and each further one costs more than it saves.
 constexpr int warm_trips = 1;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/operators/gemm/tiles.h"
+#include "gemm/tiles.h"
 
 namespace kiln::ops {
 

@@ -1,4 +1,4 @@
-#include "compiler/operators/gemm/pieces.h"
+#include "gemm/pieces.h"
 
 namespace kiln::ops {
 

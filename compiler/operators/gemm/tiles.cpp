@@ -1,10 +1,10 @@
-#include "compiler/operators/gemm/tiles.h"
+#include "gemm/tiles.h"
 
 #include <algorithm>
 #include <array>
 #include <span>
 
-#include "compiler/operators/gemm/menu.h"
+#include "gemm/menu.h"
 
 namespace kiln::ops {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/operators/common/cost_model.h"
+#include "common/cost_model.h"
 
 namespace kiln::ops {
 

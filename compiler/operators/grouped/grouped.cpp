@@ -1,13 +1,13 @@
 // `ops::grouped_gemm` and `ops::scaled_grouped_gemm`: their checks and their launch.
 #include <fmt/format.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/grouped.h>
 
 #include <vector>
 
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/grouped/kernel.h"
-#include "compiler/operators/grouped/tiles.h"
+#include "grouped/kernel.h"
+#include "grouped/tiles.h"
 
 namespace kiln::ops {
 namespace {
@@ -88,30 +88,13 @@ void scaled_grouped_gemm(const TensorView& a, const TensorView& b, const TensorV
   run("scaled_grouped_gemm", problem, {a, b, sa, sb}, offs, out, options.call);
 }
 
-namespace {
+const Registration plain_registration("grouped_gemm", grouped_gemm, {"a", "b", "offs", written("out")},
+                                      [](const Machine& machine) {
+                                        return grouped_configurations(machine, /*scaled=*/false);
+                                      });
+const Registration scaled_registration(
+    "scaled_grouped_gemm", scaled_grouped_gemm, {"a", "b", "sa", "sb", "offs", written("out")},
+    [](const Machine& machine) { return grouped_configurations(machine, /*scaled=*/true); },
+    Option("fast_accum", &ScaledGroupedGemmOptions::fast_accum));
 
-const Registration plain_registration({
-    .name = "grouped_gemm",
-    .operands = {"a", "b", "offs", "out"},
-    .keywords = {},
-    .call =
-        [](const Request& r) {
-          grouped_gemm(r.tensor("a"), r.tensor("b"), r.optional("offs"), r.tensor("out"), {r.call()});
-        },
-    .configurations = [](const Machine& machine) { return grouped_configurations(machine, /*scaled=*/false); },
-});
-
-const Registration scaled_registration({
-    .name = "scaled_grouped_gemm",
-    .operands = {"a", "b", "sa", "sb", "offs", "out"},
-    .keywords = {"fast_accum"},
-    .call =
-        [](const Request& r) {
-          scaled_grouped_gemm(r.tensor("a"), r.tensor("b"), r.tensor("sa"), r.tensor("sb"), r.optional("offs"),
-                              r.tensor("out"), {r.keyword("fast_accum", false), r.call()});
-        },
-    .configurations = [](const Machine& machine) { return grouped_configurations(machine, /*scaled=*/true); },
-});
-
-}  // namespace
 }  // namespace kiln::ops

@@ -1,12 +1,12 @@
 // Persistent blocks walk over the groups and take their tiles in turn, so each block reads each group's end once.
-#include "compiler/operators/grouped/kernel.h"
+#include "grouped/kernel.h"
 
 #include <kiln/language.h>
 
 #include <vector>
 
-#include "compiler/operators/common/tile_order.h"
-#include "compiler/operators/gemm/pieces.h"
+#include "common/tile_order.h"
+#include "gemm/pieces.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/operators/grouped/tiles.h"
+#include "grouped/tiles.h"
 
 #include <kiln/arithmetic.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "compiler/operators/gemm/tiles.h"
+#include "gemm/tiles.h"
 
 namespace kiln::ops {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/operators/gemm/tiles.h"
-#include "compiler/operators/grouped/kernel.h"
+#include "gemm/tiles.h"
+#include "grouped/kernel.h"
 
 namespace kiln::ops {
 

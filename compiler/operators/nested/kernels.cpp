@@ -1,11 +1,11 @@
-#include "compiler/operators/nested/kernels.h"
+#include "nested/kernels.h"
 
 #include <kiln/language.h>
 
 #include <bit>
 #include <utility>
 
-#include "compiler/operators/common/tile_order.h"
+#include "common/tile_order.h"
 
 namespace kiln::ops {
 namespace {

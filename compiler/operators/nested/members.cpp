@@ -1,14 +1,11 @@
-#include "compiler/operators/nested/members.h"
+#include "nested/members.h"
 
 #include <fmt/format.h>
+#include <kiln/ops/define/checks.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <string>
-
-#include "compiler/operators/common/checks.h"
-#include "runtime/launch/rules.h"
 
 namespace kiln::ops {
 namespace {
@@ -21,7 +18,7 @@ struct Placed {
   const char* operand;
   std::size_t index;
   bool written;
-  std::array<std::int64_t, 5> fields = {};  // as the rules of a launch take a tensor
+  const TensorView* view;
   std::int64_t first = 0, end = 0;
 
   std::string name() const { return fmt::format("{}[{}]", operand, index); }
@@ -41,7 +38,8 @@ TensorView member_of(const Matrices& matrices, std::size_t index) {
 }
 
 // Names are only spelt out for a mistake, since a call may have thousands of members.
-void check_matrix(Placed& placed, const TensorView& view, const TensorView& model) {
+void check_matrix(Placed& placed, const TensorView& model) {
+  const TensorView& view = *placed.view;
   if (view.rank() != 2) check.rank(placed.name(), view, {2});
   if (view.dtype() != model.dtype()) check.same_type(placed.name(), view, "a[0]", model);
   const auto refuse = [&](const std::string& complaint) { check.refuse(placed.name(), complaint); };
@@ -55,16 +53,18 @@ void check_matrix(Placed& placed, const TensorView& view, const TensorView& mode
   if (view.size() == 0) return;
 
   const int bits = bit_width(view.dtype());
-  runtime::store_tensor(view, placed.fields.data());
   if (view.data() == nullptr) refuse("has a null address");
-  if (placed.fields[0] % (bits / 8) != 0) {
+  if (reinterpret_cast<std::uintptr_t>(view.data()) % (bits / 8) != 0) {
     refuse(fmt::format("starts at {}, which is not a multiple of its element's {} bytes", view.data(), bits / 8));
   }
-  if (runtime::kiln_span(placed.fields.data(), 2, bits, &placed.first, &placed.end) == 0) {
+  const auto span = view.span();
+  if (!span) {
     refuse(fmt::format("reaches past any memory, with shape {} and strides {}", view.extents().str(),
                        view.strides().str()));
   }
-  if (placed.written && runtime::kiln_overlaps_itself(placed.fields.data(), 2) != 0) {
+  placed.first = span.value()[0];
+  placed.end = span.value()[1];
+  if (placed.written && view.overlaps_itself()) {
     refuse(fmt::format("is written, but its strides {} put several elements in one place", view.strides().str()));
   }
 }
@@ -82,14 +82,14 @@ void check_shapes(const Member& member, std::size_t index) {
 }
 
 // In the order of their addresses, each matrix is compared with the earlier ones that reach as far as it.
-void check_overlaps(std::vector<Placed>& matrices, int bits) {
+void check_overlaps(std::vector<Placed>& matrices) {
   std::ranges::sort(matrices, {}, &Placed::first);
   std::vector<const Placed*> inputs, outputs;
   for (const Placed& matrix : matrices) {
     const auto compare_with = [&](std::vector<const Placed*>& earlier) {
       std::erase_if(earlier, [&](const Placed* other) { return other->end <= matrix.first; });
       for (const Placed* other : earlier) {
-        if (runtime::kiln_overlap(matrix.fields.data(), 2, bits, other->fields.data(), 2, bits) == 0) continue;
+        if (!matrix.view->overlaps(*other->view)) continue;
         check.refuse((matrix.written ? matrix : *other).name(),
                      fmt::format("is written, but overlaps '{}'", (matrix.written ? *other : matrix).name()),
                      "pass separate memory");
@@ -115,13 +115,13 @@ std::vector<Member> checked_members(const Matrices& a, const Matrices& b, const 
 
   std::vector<Member> members;
   std::vector<Placed> matrices;
-  members.reserve(count);
+  members.reserve(count);  // so that they stay where `matrices` point
   matrices.reserve(3 * count);
   for (std::size_t index = 0; index < count; ++index) {
     members.push_back({member_of(a, index), member_of(b, index), member_of(out, index)});
     const auto place = [&](const char* operand, const TensorView& view, bool written) {
-      Placed placed = {operand, index, written};
-      check_matrix(placed, view, model);
+      Placed placed = {operand, index, written, &view};
+      check_matrix(placed, model);
       if (view.size() > 0) matrices.push_back(placed);
     };
     place("a", members.back().a, false);
@@ -129,7 +129,7 @@ std::vector<Member> checked_members(const Matrices& a, const Matrices& b, const 
     place("out", members.back().out, true);
     check_shapes(members.back(), index);
   }
-  check_overlaps(matrices, bit_width(model.dtype()));
+  check_overlaps(matrices);
   return members;
 }
 

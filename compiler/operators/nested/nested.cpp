@@ -1,5 +1,7 @@
 // `ops::nested_bmm`: its launches. Operands that the product's kernel cannot load at full speed are repacked first.
 #include <kiln/arithmetic.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/nested.h>
 
 #include <algorithm>
@@ -7,11 +9,9 @@
 #include <functional>
 #include <vector>
 
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/nested/kernels.h"
-#include "compiler/operators/nested/members.h"
-#include "compiler/operators/nested/tiles.h"
+#include "nested/kernels.h"
+#include "nested/members.h"
+#include "nested/tiles.h"
 
 namespace kiln::ops {
 namespace {
@@ -156,30 +156,23 @@ void nested_bmm(const Matrices& a, const Matrices& b, const Matrices& out, const
     }
     std::ranges::sort(products, std::greater(), &ProductRecord<std::int64_t>::k);
     const int bm = tiles["block_m"], bn = tiles["block_n"];
-    launch_records(
-        launcher, nested_kernel,
-        tiles + Settings{{"type", type}, {"a_transposed", left.transposed()}, {"b_transposed", right.transposed()}, {"dispatch", static_cast<int>(Schedule::Dispatch::back_and_forth)}},
-        products, [&](const auto& product) { return ceil_div(product.m, bm) * ceil_div(product.n, bn); });
+    launch_records(launcher, nested_kernel,
+                   tiles + Settings{{"type", type},
+                                    {"a_transposed", left.transposed()},
+                                    {"b_transposed", right.transposed()},
+                                    {"dispatch", static_cast<int>(Schedule::Dispatch::back_and_forth)}},
+                   products, [&](const auto& product) { return ceil_div(product.m, bm) * ceil_div(product.n, bn); });
   });
 }
 
-namespace {
+template <>
+struct Passed<Matrices> {
+  static constexpr auto kind = Parameter::Kind::matrices;
+  static Matrices read(const Given& given) {
+    return given.operand().is_list ? Matrices(given.operand().members) : Matrices(given.tensor());
+  }
+};
 
-Matrices matrices_of(const Request& request, std::string_view name) {
-  const Operand& operand = request.operand(name);
-  return operand.is_list ? Matrices(operand.members) : Matrices(request.tensor(name));
-}
+const Registration registration("nested_bmm", nested_bmm, {"a", "b", written("out")}, nested_configurations);
 
-const Registration registration({
-    .name = "nested_bmm",
-    .operands = {"a", "b", "out"},
-    .keywords = {},
-    .call =
-        [](const Request& r) {
-          nested_bmm(matrices_of(r, "a"), matrices_of(r, "b"), matrices_of(r, "out"), {r.call()});
-        },
-    .configurations = nested_configurations,
-});
-
-}  // namespace
 }  // namespace kiln::ops

@@ -1,4 +1,4 @@
-#include "compiler/operators/nested/tiles.h"
+#include "nested/tiles.h"
 
 #include <kiln/arithmetic.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "compiler/operators/gemm/tiles.h"
+#include "gemm/tiles.h"
 
 namespace kiln::ops {
 namespace {

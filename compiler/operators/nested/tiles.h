@@ -2,12 +2,12 @@
 #pragma once
 
 #include <kiln/ops/catalogue.h>
+#include <kiln/ops/define/settings.h>
 
 #include <vector>
 
-#include "compiler/operators/common/cost_model.h"
-#include "compiler/operators/common/settings.h"
-#include "compiler/operators/nested/members.h"
+#include "common/cost_model.h"
+#include "nested/members.h"
 
 namespace kiln::ops {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/operators/rowwise/kernels.h"
+#include "rowwise/kernels.h"
 
 namespace kiln::ops {
 namespace {

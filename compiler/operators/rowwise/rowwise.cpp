@@ -1,5 +1,7 @@
 // Checks calls of softmax and rms_norm, folds their leading axes and chooses their tiles.
 #include <fmt/format.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/rowwise.h>
 
 #include <bit>
@@ -8,10 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/operators/common/in_place.h"
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/rowwise/kernels.h"
+#include "common/in_place.h"
+#include "rowwise/kernels.h"
 
 namespace kiln::ops {
 namespace {
@@ -128,26 +128,12 @@ void rms_norm(const TensorView& x, const TensorView& weight, const TensorView& o
   });
 }
 
-namespace {
-
-const Registration softmax_registration({
-    .name = "softmax",
-    .operands = {"x", "out"},
-    .call = [](const Request& r) { softmax(r.tensor("x"), r.tensor("out"), {r.call()}); },
-    .configurations = [](const Machine& machine) { return configurations(machine, /*weighted=*/false); },
+const Registration softmax_registration("softmax", softmax, {"x", written("out")}, [](const Machine& machine) {
+  return configurations(machine, /*weighted=*/false);
 });
+const Registration rms_norm_registration("rms_norm", rms_norm, {"x", "weight", written("out"), "eps"},
+                                         [](const Machine& machine) {
+                                           return configurations(machine, /*weighted=*/true);
+                                         });
 
-const Registration rms_norm_registration({
-    .name = "rms_norm",
-    .operands = {"x", "weight", "out"},
-    .keywords = {"eps"},
-    .call =
-        [](const Request& r) {
-          if (!r.text("eps")) Checks("rms_norm").refuse("eps", "is missing");
-          rms_norm(r.tensor("x"), r.tensor("weight"), r.tensor("out"), r.keyword("eps", 0.0), {r.call()});
-        },
-    .configurations = [](const Machine& machine) { return configurations(machine, /*weighted=*/true); },
-});
-
-}  // namespace
 }  // namespace kiln::ops

@@ -1,14 +1,14 @@
-#include "compiler/operators/scaled/formats.h"
+#include "scaled/formats.h"
 
 #include <fmt/format.h>
 #include <kiln/arithmetic.h>
+#include <kiln/ops/define/checks.h>
 
 #include <algorithm>
 #include <array>
 
-#include "compiler/operators/common/checks.h"
-#include "compiler/operators/common/cost_model.h"
-#include "compiler/operators/scaled/kernels.h"
+#include "common/cost_model.h"
+#include "scaled/kernels.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/operators/scaled/kernels.h"
+#include "scaled/kernels.h"
 
 #include <algorithm>
 #include <functional>
@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/operators/gemm/pieces.h"
-#include "compiler/operators/scaled/side.h"
+#include "gemm/pieces.h"
+#include "scaled/side.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,14 +1,14 @@
 // `ops::scaled_gemm`: its launches.
 #include <kiln/arithmetic.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/scaled.h>
 
 #include <vector>
 
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/scaled/formats.h"
-#include "compiler/operators/scaled/kernels.h"
-#include "compiler/operators/scaled/tiles.h"
+#include "scaled/formats.h"
+#include "scaled/kernels.h"
+#include "scaled/tiles.h"
 
 namespace kiln::ops {
 namespace {
@@ -67,20 +67,16 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
   });
 }
 
-namespace {
+template <>
+struct Passed<ScaleMode> {
+  static constexpr auto kind = Parameter::Kind::word;
+  static ScaleMode read(const Given& given) {
+    return parse_mode(given.is_there() ? std::optional(given.text()) : std::nullopt);
+  }
+};
 
-const Registration registration({
-    .name = "scaled_gemm",
-    .operands = {"a", "b", "sa", "sb", "out"},
-    .keywords = {"mode", "fast_accum", "swizzled"},
-    .call =
-        [](const Request& r) {
-          scaled_gemm(r.tensor("a"), r.tensor("b"), r.optional("sa"), r.optional("sb"), r.tensor("out"),
-                      parse_mode(r.text("mode")),
-                      {r.keyword("fast_accum", false), r.keyword("swizzled", false), r.call()});
-        },
-    .configurations = scaled_configurations,
-});
+const Registration registration("scaled_gemm", scaled_gemm, {"a", "b", "sa", "sb", written("out"), "mode"},
+                                scaled_configurations, Option("fast_accum", &ScaledGemmOptions::fast_accum),
+                                Option("swizzled", &ScaledGemmOptions::swizzled));
 
-}  // namespace
 }  // namespace kiln::ops

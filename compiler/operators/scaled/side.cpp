@@ -1,6 +1,6 @@
-#include "compiler/operators/scaled/side.h"
+#include "scaled/side.h"
 
-#include "compiler/operators/scaled/kernels.h"
+#include "scaled/kernels.h"
 
 namespace kiln::ops {
 namespace {

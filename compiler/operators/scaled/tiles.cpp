@@ -1,11 +1,11 @@
-#include "compiler/operators/scaled/tiles.h"
+#include "scaled/tiles.h"
 
 #include <kiln/arithmetic.h>
 
 #include <algorithm>
 
-#include "compiler/operators/gemm/menu.h"
-#include "compiler/operators/scaled/kernels.h"
+#include "gemm/menu.h"
+#include "scaled/kernels.h"
 
 namespace kiln::ops {
 namespace {

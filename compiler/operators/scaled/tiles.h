@@ -2,12 +2,12 @@
 #pragma once
 
 #include <kiln/ops/catalogue.h>
+#include <kiln/ops/define/settings.h>
 
 #include <vector>
 
-#include "compiler/operators/common/cost_model.h"
-#include "compiler/operators/common/settings.h"
-#include "compiler/operators/scaled/formats.h"
+#include "common/cost_model.h"
+#include "scaled/formats.h"
 
 namespace kiln::ops {
 

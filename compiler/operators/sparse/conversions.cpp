@@ -1,16 +1,16 @@
 // compress, decompress and prune.
 #include <fmt/format.h>
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/sparse.h>
 
 #include <cstdint>
 #include <cstring>
 #include <vector>
 
-#include "compiler/operators/common/in_place.h"
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/sparse/format.h"
-#include "compiler/operators/sparse/kernels.h"
+#include "common/in_place.h"
+#include "sparse/format.h"
+#include "sparse/kernels.h"
 
 namespace kiln::ops {
 namespace {
@@ -42,8 +42,7 @@ void compress(const TensorView& a, const TensorView& values, const TensorView& m
 
     const TensorView status = options.status ? status_word(check, *options.status) : launcher.temporary(u64, {1});
     // Whatever the second launch would refuse is refused before the first writes.
-    if (options.status)
-      memoized(launcher.device(), compress_kernel, settings).workspace_bytes({a, values, meta, status});
+    if (options.status) launcher.check(compress_kernel, settings, {a, values, meta, status});
     launcher.launch(reset_status_kernel, {}, {status});
     launcher.launch(compress_kernel, settings, {a, values, meta, status});
     if (!options.check || !launcher.runs()) return;
@@ -99,8 +98,8 @@ struct Sample {
   OperandSpec dense, values, meta;
 };
 
-template <class Describe>
-std::vector<Description> configurations(const Describe& describe) {
+template <Description (*describe)(const Sample&)>
+std::vector<Description> configurations(const Machine& /*machine*/) {
   std::vector<Description> entries;
   const auto add = [&](DType type, DType words, int k, int alignment) {
     const auto matrix = [&](const char* name, DType element, int columns) {
@@ -121,46 +120,22 @@ OperandSpec as(Role role, OperandSpec operand, const char* name = nullptr) {
   return operand;
 }
 
-const Registration compress_registration({
-    .name = "compress",
-    .operands = {"a", "values", "meta", "status"},
-    .keywords = {"check"},
-    .call =
-        [](const Request& r) {
-          compress(r.tensor("a"), r.tensor("values"), r.tensor("meta"),
-                   {r.keyword("check", true), r.optional("status"), r.call()});
-        },
-    .configurations =
-        [](const Machine&) {
-          return configurations([](const Sample& s) {
-            return Description{{s.dense, as(Role::output, s.values), as(Role::output, s.meta)}, {{"check", false}}};
-          });
-        },
-});
+Description compress_sample(const Sample& s) {
+  return {{s.dense, as(Role::output, s.values), as(Role::output, s.meta)}, {{"check", false}}};
+}
+Description decompress_sample(const Sample& s) {
+  return {{as(Role::sparse_values, s.values), as(Role::sparse_meta, s.meta), as(Role::output, s.dense, "out")}};
+}
+Description prune_sample(const Sample& s) { return {{s.dense, as(Role::output, s.dense, "out")}}; }
 
-const Registration decompress_registration({
-    .name = "decompress",
-    .operands = {"values", "meta", "out"},
-    .call = [](const Request& r) { decompress(r.tensor("values"), r.tensor("meta"), r.tensor("out"), {r.call()}); },
-    .configurations =
-        [](const Machine&) {
-          return configurations([](const Sample& s) {
-            return Description{
-                {as(Role::sparse_values, s.values), as(Role::sparse_meta, s.meta), as(Role::output, s.dense, "out")}};
-          });
-        },
-});
-
-const Registration prune_registration({
-    .name = "prune",
-    .operands = {"a", "out"},
-    .call = [](const Request& r) { prune(r.tensor("a"), r.tensor("out"), {r.call()}); },
-    .configurations =
-        [](const Machine&) {
-          return configurations(
-              [](const Sample& s) { return Description{{s.dense, as(Role::output, s.dense, "out")}}; });
-        },
-});
+using In = const TensorView&;
+constexpr void (*compress_into)(In, In, In, const CompressOptions&) = compress;
+const Registration compress_registration("compress", compress_into, {"a", written("values"), written("meta")},
+                                         configurations<compress_sample>, Option("check", &CompressOptions::check),
+                                         Option(written("status"), &CompressOptions::status));
+const Registration decompress_registration("decompress", decompress, {"values", "meta", written("out")},
+                                           configurations<decompress_sample>);
+const Registration prune_registration("prune", prune, {"a", written("out")}, configurations<prune_sample>);
 
 }  // namespace
 }  // namespace kiln::ops

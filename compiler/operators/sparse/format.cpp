@@ -1,4 +1,4 @@
-#include "compiler/operators/sparse/format.h"
+#include "sparse/format.h"
 
 #include <fmt/format.h>
 #include <kiln/tile.h>

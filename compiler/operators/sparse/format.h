@@ -1,12 +1,11 @@
 // The rules of the 2:4 format that its operators share.
 #pragma once
 
+#include <kiln/ops/define/checks.h>
 #include <kiln/view.h>
 
 #include <cstdint>
 #include <string_view>
-
-#include "compiler/operators/common/checks.h"
 
 namespace kiln::ops {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/operators/sparse/format.h"
-#include "compiler/operators/sparse/kernels.h"
+#include "sparse/format.h"
+#include "sparse/kernels.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,5 +1,5 @@
 // The product of a 2:4 sparse matrix and a dense one.
-#include "compiler/operators/sparse/kernels.h"
+#include "sparse/kernels.h"
 
 namespace kiln::ops {
 

@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/operators/sparse/format.h"
+#include "sparse/format.h"
 
 namespace kiln::ops::host {
 namespace {

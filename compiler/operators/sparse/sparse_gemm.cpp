@@ -1,13 +1,14 @@
 // Checks a call of sparse_gemm and chooses its tiles.
+#include <kiln/ops/define/launcher.h>
+#include <kiln/ops/define/registration.h>
 #include <kiln/ops/sparse.h>
 
 #include <array>
 #include <vector>
 
-#include "compiler/operators/common/launcher.h"
-#include "compiler/operators/common/registry.h"
-#include "compiler/operators/sparse/format.h"
-#include "compiler/operators/sparse/kernels.h"
+#include "common/cost_model.h"
+#include "sparse/format.h"
+#include "sparse/kernels.h"
 
 namespace kiln::ops {
 namespace {
@@ -89,17 +90,6 @@ void sparse_gemm(const TensorView& values, const TensorView& meta, const TensorV
   });
 }
 
-namespace {
+const Registration registration("sparse_gemm", sparse_gemm, {"values", "meta", "b", written("out")}, configurations);
 
-const Registration registration({
-    .name = "sparse_gemm",
-    .operands = {"values", "meta", "b", "out"},
-    .call =
-        [](const Request& r) {
-          sparse_gemm(r.tensor("values"), r.tensor("meta"), r.tensor("b"), r.tensor("out"), {r.call()});
-        },
-    .configurations = configurations,
-});
-
-}  // namespace
 }  // namespace kiln::ops

@@ -43,4 +43,17 @@ struct Schedule {
   bool operator==(const Schedule&) const = default;
 };
 
+/// Blocks that each run a loop of gemms, in whole clusters. Times are in cycles of an SM.
+struct SplitWork {
+  std::int64_t blocks = 0, cluster = 1, trips = 0, trip_cycles = 1;
+  std::int64_t part_bytes = 0;  // of one block's sums
+};
+
+struct SplitTime {
+  std::int64_t whole = 0, adding = 0;  // the second is part of the first
+};
+
+/// The time of the last wave with `splits` of 2 or more, cut as a launch cuts it.
+SplitTime estimate_split(const SplitWork& work, int sm_count, int splits);
+
 }  // namespace kiln

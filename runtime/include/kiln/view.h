@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -85,6 +86,11 @@ class TensorView {
   /// The number of elements.
   std::int64_t size() const;
   bool is_row_major() const;
+  /// The half-bytes of the address space from its first element to the end of its last, unless they pass any memory.
+  std::optional<std::array<std::int64_t, 2>> span() const;
+  /// Whether an element may lie where one of `other` does, or another of its own. A launch refuses to write those.
+  bool overlaps(const TensorView& other) const;
+  bool overlaps_itself() const;
   /// Such as "f16 (3, 4)".
   std::string str() const;
 

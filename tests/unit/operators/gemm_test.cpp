@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/operators/gemm/menu.h"
+#include "gemm/menu.h"
 #include "runtime/cuda/driver.h"
 #include "tests/support/each_device.h"
 

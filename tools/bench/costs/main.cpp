@@ -8,7 +8,7 @@
 #include <iostream>
 #include <vector>
 
-#include "compiler/operators/gemm/menu.h"
+#include "gemm/menu.h"
 
 namespace {
 

@@ -28,6 +28,22 @@ struct Arguments {
   Params keywords;
 };
 
+/// One of an operator's parameters, or a member of its options.
+struct Parameter {
+  /// The first two are operands, and the others keywords. `matrices` is a list or one tensor.
+  enum class Kind : std::uint8_t { tensor, matrices, real, truth, word };
+
+  std::string name;
+  Kind kind = Kind::tensor;
+  bool is_optional = false, is_written = false;
+
+  bool is_operand() const { return kind <= Kind::matrices; }
+  bool operator==(const Parameter&) const = default;
+};
+
+/// All that a call may hold, in the order of the C++ function. Throws `Error` for an unknown operator.
+const std::vector<Parameter>& schema_of(std::string_view name);
+
 /// In alphabetical order.
 std::vector<std::string> operator_names();
 

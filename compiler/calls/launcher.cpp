@@ -1,4 +1,4 @@
-#include "compiler/operators/common/launcher.h"
+#include <kiln/ops/define/launcher.h>
 
 #include <fmt/format.h>
 #include <kiln/tune.h>
@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "compiler/operators/common/entry.h"
+#include "compiler/calls/entry.h"
+#include "compiler/jit/tuner.h"
+#include "compiler/targets/target.h"
 
 namespace kiln::ops {
 namespace {
@@ -29,6 +31,11 @@ Device device_for(std::string_view name, const CallOptions& options, const Tenso
 }
 
 }  // namespace
+
+Machine Machine::of(const Device& device) {
+  const compiler::Target target = compiler::Target::named(device.arch());
+  return {target.version, target.has_wgmma, device.sm_count(), target.shared_per_block, target.shared_per_sm};
+}
 
 Launcher::Launcher(std::string_view name, const CallOptions& options, const TensorView& out, bool tuned)
     : name_(name),
@@ -73,6 +80,10 @@ void Launcher::launch(KernelMaker make, const Settings& settings, Args arguments
   }
 }
 
+void Launcher::check(KernelMaker make, const Settings& settings, Args arguments) const {
+  memoized(device_, make, settings).workspace_bytes(arguments);
+}
+
 TensorView Launcher::temporary(DType type, const Sizes& extents) {
   std::size_t bytes = 1;
   for (int axis = 0; axis < extents.size(); ++axis) {
@@ -94,6 +105,8 @@ TensorView Launcher::temporary(DType type, const Sizes& extents) {
   }
   return {reinterpret_cast<void*>(address + offset), type, extents, device_.memory()};
 }
+
+void Launcher::set_record_aside(const Error& error) const { jit::set_aside(*record_, error); }
 
 void Launcher::note_workspace(std::size_t bytes) const {
   if (options_.plan != nullptr) options_.plan->workspace_bytes = std::max(options_.plan->workspace_bytes, bytes);

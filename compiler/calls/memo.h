@@ -1,17 +1,11 @@
 // The functions that operators have needed so far.
 #pragma once
 
-#include <kiln/device.h>
-#include <kiln/kernel.h>
+#include <kiln/ops/define/launcher.h>
 
 #include <utility>
 
-#include "compiler/operators/common/settings.h"
-
 namespace kiln::ops {
-
-/// A kernel of the library. It must read every parameter that it is given.
-using KernelMaker = Kernel (*)(const Params&);
 
 /// `make(settings)`, whatever other `Params` the caller has read, and the options that compile it as they say.
 std::pair<Kernel, CompileOptions> trace(KernelMaker make, Settings settings);

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/operators/common/memo.h"
+#include "compiler/calls/memo.h"
 #include "runtime/support/fork_gate.h"
 
 namespace kiln::ops::detail {

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <utility>
 
-#include "compiler/operators/common/entry.h"
-#include "compiler/operators/common/registry.h"
+#include "compiler/calls/entry.h"
+#include "compiler/calls/registry.h"
 #include "runtime/support/fork_gate.h"
 
 namespace kiln::ops {

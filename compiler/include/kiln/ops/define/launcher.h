@@ -7,18 +7,30 @@
 //     });
 #pragma once
 
+#include <kiln/kernel.h>
+#include <kiln/ops/define/checks.h>
+#include <kiln/ops/define/settings.h>
 #include <kiln/ops/options.h>
+#include <kiln/tune.h>
 
 #include <string_view>
 #include <vector>
 
-#include "compiler/jit/tuner.h"
-#include "compiler/operators/common/checks.h"
-#include "compiler/operators/common/cost_model.h"
-#include "compiler/operators/common/memo.h"
-#include "compiler/operators/common/settings.h"
-
 namespace kiln::ops {
+
+/// What heuristics know of a device.
+struct Machine {
+  int version = 0;  // 75 for sm_75
+  bool has_wgmma = false;
+  int sms = 0;
+  int shared_per_block = 0, shared_per_sm = 0;  // bytes
+
+  static Machine of(const Device& device);
+  bool operator==(const Machine&) const = default;
+};
+
+/// An operator's kernel. It must read every parameter that it is given.
+using KernelMaker = Kernel (*)(const Params&);
 
 class Launcher {
  public:
@@ -33,7 +45,7 @@ class Launcher {
       if (!first.record_) throw;
       Launcher second(name, options, out, /*tuned=*/false);
       body(second);
-      jit::set_aside(*first.record_, error);
+      first.set_record_aside(error);
     }
   }
 
@@ -48,12 +60,15 @@ class Launcher {
 
   /// Launches `make(settings)`, or goes as far as the call's action says.
   void launch(KernelMaker make, const Settings& settings, Args arguments);
+  /// Throws what that would.
+  void check(KernelMaker make, const Settings& settings, Args arguments) const;
 
   /// Uninitialised, row-major memory for results between two launches, from the caller's workspace if there is one.
   TensorView temporary(DType type, const Sizes& extents);
 
  private:
   Launcher(std::string_view name, const CallOptions& options, const TensorView& out, bool tuned);
+  void set_record_aside(const Error& error) const;
   void note_workspace(std::size_t bytes) const;
 
   std::string_view name_;

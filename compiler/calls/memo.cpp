@@ -1,4 +1,4 @@
-#include "compiler/operators/common/memo.h"
+#include "compiler/calls/memo.h"
 
 #include <array>
 #include <mutex>

@@ -1,4 +1,4 @@
-#include "compiler/operators/common/entry.h"
+#include "compiler/calls/entry.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "compiler/calls/registry.h"
 #include "compiler/frontend/kernel_data.h"
-#include "compiler/operators/common/registry.h"
 #include "runtime/launch/tape.h"
 
 namespace kiln::ops::detail {

@@ -2,10 +2,9 @@
 #include <kiln/ops/tune.h>
 
 #include <algorithm>
-#include <set>
 
+#include "compiler/calls/registry.h"
 #include "compiler/jit/tuner.h"
-#include "compiler/operators/common/registry.h"
 
 namespace kiln::ops {
 namespace {
@@ -28,16 +27,11 @@ std::vector<Params> usual_candidates(const std::vector<Configuration>& entries, 
   return candidates;
 }
 
-std::vector<jit::Written> outputs_of(const std::vector<Configuration>& entries, const Arguments& arguments) {
-  std::set<std::string> names = {"out"};
-  for (const Configuration& entry : entries) {
-    for (const OperandSpec& spec : entry.description().operands) {
-      if (spec.role == OperandSpec::Role::output) names.insert(spec.name);
-    }
-  }
+std::vector<jit::Written> outputs_of(const std::vector<Parameter>& schema, const Arguments& arguments) {
   std::vector<jit::Written> written;
   for (const Operand& operand : arguments.operands) {
-    if (!names.contains(operand.name)) continue;
+    const auto parameter = std::ranges::find(schema, operand.name, &Parameter::name);
+    if (parameter == schema.end() || !parameter->is_written) continue;
     for (const TensorView& member : operand.members) written.push_back({member});
   }
   return written;
@@ -49,7 +43,7 @@ TuneResult tune(const Device& device, std::string_view name, const Arguments& ar
                 const TuneOptions& options) {
   const std::vector<Configuration> entries = catalogue(device, find_operator(name).name);
   if (candidates.empty()) candidates = usual_candidates(entries, arguments);
-  const std::vector<jit::Written> written = outputs_of(entries, arguments);
+  const std::vector<jit::Written> written = outputs_of(schema_of(name), arguments);
   const auto build = [&](const Params& candidate) {
     Plan plan;
     call(name, arguments, {.device = device, .params = candidate, .action = Action::prepare, .plan = &plan});

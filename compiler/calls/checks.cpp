@@ -1,12 +1,9 @@
-#include "compiler/operators/common/checks.h"
+#include <kiln/ops/define/checks.h>
 
 #include <fmt/format.h>
 #include <kiln/error.h>
 
 #include <algorithm>
-#include <array>
-
-#include "runtime/launch/rules.h"
 
 namespace kiln::ops {
 namespace {
@@ -47,12 +44,7 @@ void Checks::shape(std::string_view name, const TensorView& view, const Sizes& e
 
 void Checks::disjoint(std::string_view name, const TensorView& written, std::string_view other_name,
                       const TensorView& other) const {
-  std::array<std::int64_t, 1 + 2 * Sizes::max_rank> first{}, second{};
-  runtime::store_tensor(written, first.data());
-  runtime::store_tensor(other, second.data());
-  if (runtime::kiln_overlap(first.data(), written.rank(), bit_width(written.dtype()), second.data(), other.rank(),
-                            bit_width(other.dtype())) == 0)
-    return;
+  if (!written.overlaps(other)) return;
   refuse(name, fmt::format("is written, but overlaps '{}'", other_name), "pass separate memory");
 }
 

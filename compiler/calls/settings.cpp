@@ -1,4 +1,4 @@
-#include "compiler/operators/common/settings.h"
+#include <kiln/ops/define/settings.h>
 
 #include <fmt/format.h>
 #include <kiln/error.h>
