@@ -1,6 +1,6 @@
 # kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] [NAME <function>]
 #                  [DEFINES <name>=<value>...] [OPERANDS <name>:<facts>...] [INCLUDES <folder>...]
-#                  [PRECISE] [LINE_INFO])
+#                  [SCHEDULE <words>] [PRECISE] [LINE_INFO])
 #
 # Compiles kernels ahead of time into <target>, which is made a static library unless it exists. Each kernel becomes the
 # C function NAME_launch, declared in NAME.h, which needs only the CUDA driver at run time.
@@ -11,11 +11,12 @@ include_guard(GLOBAL)
 cmake_policy(VERSION 3.21...3.25)
 
 function(kiln_add_kernels target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "PRECISE;LINE_INFO" "SOURCE;NAME" "ARCHS;KERNELS;DEFINES;OPERANDS;INCLUDES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PRECISE;LINE_INFO" "SOURCE;NAME;SCHEDULE"
+                        "ARCHS;KERNELS;DEFINES;OPERANDS;INCLUDES")
   if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCE OR NOT arg_ARCHS)
     message(FATAL_ERROR "usage: kiln_add_kernels(<target> SOURCE <file> ARCHS <arch>... [KERNELS <name>...] "
                         "[NAME <function>] [DEFINES <name>=<value>...] [OPERANDS ...] [INCLUDES <folder>...] "
-                        "[PRECISE] [LINE_INFO])")
+                        "[SCHEDULE <words>] [PRECISE] [LINE_INFO])")
   endif()
   cmake_path(ABSOLUTE_PATH arg_SOURCE OUTPUT_VARIABLE source)
   if(NOT arg_KERNELS)
@@ -34,6 +35,9 @@ function(kiln_add_kernels target)
     list(APPEND includes "-I${include}")
   endforeach()
   set(options --emit lib --arch ${archs} ${arg_DEFINES} ${arg_OPERANDS} ${includes})
+  if(arg_SCHEDULE)
+    list(APPEND options --schedule ${arg_SCHEDULE})
+  endif()
   if(arg_PRECISE)
     list(APPEND options --precise)
   endif()

@@ -15,6 +15,7 @@
 
 struct kiln_kernel {
   kiln::Kernel kernel;
+  kiln::Schedule schedule;
 };
 struct kiln_function {
   kiln::Function function;
@@ -27,9 +28,10 @@ thread_local std::string last_error;
 
 const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-CompileOptions options_of(unsigned flags) {
+CompileOptions options_of(const kiln_kernel& loaded, unsigned flags) {
   if (flags > (KILN_PRECISE | KILN_LINE_INFO)) throw Error({}, fmt::format("the flags {:#x} are unknown", flags));
-  return {.precise = (flags & KILN_PRECISE) != 0, .line_info = (flags & KILN_LINE_INFO) != 0};
+  return {
+      .precise = (flags & KILN_PRECISE) != 0, .line_info = (flags & KILN_LINE_INFO) != 0, .schedule = loaded.schedule};
 }
 
 Arg argument_of(const kiln_argument& argument) {
@@ -69,13 +71,14 @@ std::string argument_names(const runtime::Signature& signature) {
   return lines;
 }
 
-std::string emit(const Kernel& kernel, std::string_view what, const char* arch, unsigned flags) {
+std::string emit(const kiln_kernel& loaded, std::string_view what, const char* arch, unsigned flags) {
+  const Kernel& kernel = loaded.kernel;
   if (what == "name") return kernel.name();
   if (what == "signature") return signature_text(compiler::signature_of(kernel));
   if (what == "arguments") return argument_names(compiler::signature_of(kernel));
   if (what == "mlir") return kernel.mlir();
   const auto compiled = [&] {
-    return compile(kernel, arch != nullptr ? arch : Device::best().arch(), options_of(flags));
+    return compile(kernel, arch != nullptr ? arch : Device::best().arch(), options_of(loaded, flags));
   };
   if (what == "cuda") return compiled().source();
   if (what == "ptx") return compiled().ptx();
@@ -133,13 +136,17 @@ int kiln_kernel_load_with_includes(const char* file, const char* name, size_t co
   });
 }
 
+int kiln_kernel_set_schedule(kiln_kernel* kernel, const char* words) {
+  return guarded([&] { required(kernel, "kernel")->schedule = Schedule::parse(required(words, "words")); });
+}
+
 void kiln_kernel_free(kiln_kernel* kernel) { delete kernel; }
 
 int kiln_kernel_emit(const kiln_kernel* kernel, const char* what, const char* arch, unsigned flags, const char** bytes,
                      size_t* size) {
   return guarded([&] {
     thread_local std::string emitted;
-    emitted = emit(required(kernel, "kernel")->kernel, required(what, "what"), arch, flags);
+    emitted = emit(*required(kernel, "kernel"), required(what, "what"), arch, flags);
     *required(bytes, "bytes") = emitted.c_str();
     if (size != nullptr) *size = emitted.size();
   });
@@ -150,7 +157,8 @@ int kiln_function_create(const kiln_kernel* kernel, const char* device, const ch
   return guarded([&] {
     *required(function, "function") = nullptr;
     const Device chosen = Device::named(required(device, "device"), {.arch = or_empty(arch), .gpu_index = gpu_index});
-    *function = new kiln_function{chosen.compile(required(kernel, "kernel")->kernel, options_of(flags))};
+    const kiln_kernel& loaded = *required(kernel, "kernel");
+    *function = new kiln_function{chosen.compile(loaded.kernel, options_of(loaded, flags))};
   });
 }
 

@@ -150,3 +150,15 @@ def test_sixteen_processes_share_a_cache_while_some_are_killed(tmp_path):
     outputs.add(python(WORKER, stored, **variables).communicate()[0])
     assert len(outputs) == 1
     assert outputs.pop().startswith("[[0.0, 2.0, 4.0, 6.0]] ")
+
+
+def test_a_schedule_reaches_the_report_and_the_launch():
+    file = Path(__file__).resolve().parents[1] / "accept/programs/matmul.cpp"
+    a, c = np.ones((8, 8192), np.float16), np.zeros((8, 8), np.float32)
+    whole, split = (kiln.compile(file, "matmul", schedule=f"splits={parts}") for parts in (1, 3))
+    assert whole.workspace_bytes(a, a, c) == 0 < split.workspace_bytes(a, a, c)
+    assert "split along" in split.emit("report")
+    split(a, a, c)
+    assert (c == 8192).all()
+    with pytest.raises(kiln.Error, match="did you mean 'splits'"):
+        kiln.compile(file, "matmul", schedule="split=1")

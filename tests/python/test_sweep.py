@@ -20,7 +20,7 @@ cuda = SimpleNamespace(synchronize=synchronize)
 """,
     "older_targets": "def older_target_cases(peer): return []",
     "survey": "def survey_cases(): return []",
-    "timing": "ROUNDS = 1\ndef race(contenders, inputs, rounds): return {name: 1.0 + i for i, name in enumerate(contenders)}",
+    "timing": "ROUNDS = 1\ndef race(runs, inputs, rounds): return {name: 1.0 + i for i, name in enumerate(runs)}",
     "cases": """
 import time
 from dataclasses import make_dataclass

@@ -39,7 +39,7 @@ def learn(ways: Ways, rows: NDArray[np.bool], logs: Floats, seed: int = 0) -> Ne
 
 
 def wary_times(timed: Ways, us: Floats, drawn: Ways) -> Floats:
-    """Logarithms for `drawn`, from several networks. Where they disagree little was measured, and that counts as slow."""
+    """Logarithms for `drawn`, from several networks. Their doubt, where little was measured, counts as slow."""
     is_fitted = ~np.isin([shape.seed for shape in timed.shapes], HELD_OUT)
     guesses = []
     for seed in range(NETWORKS):
@@ -140,7 +140,8 @@ def check(program: Path, times: Times) -> None:
         lost = [loss_of(shape, chosen[shape], times) for shape in shapes if shape in chosen]
         speeds = [times[shape][None] / chosen[shape] for shape in shapes if shape in chosen]
         print(
-            f"{family:9}{seed:3} {len(lost):3}/{len(shapes):<3} {statistics.geometric_mean(lost):18.3f} {max(lost):6.2f}"
+            f"{family:9}{seed:3} {len(lost):3}/{len(shapes):<3}"
+            f" {statistics.geometric_mean(lost):18.3f} {max(lost):6.2f}"
             f" {statistics.geometric_mean(speeds):24.3f} {min(speeds):6.2f}"
         )
 

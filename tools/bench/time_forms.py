@@ -89,7 +89,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.cuda.set_stream(torch.cuda.Stream())
     ways = Ways(args.costs, timed_shapes(), list(all_forms()))
-    ranked, cycles = defaultdict(list), {}
+    ranked, cycles = defaultdict(list), dict[Shape, float]()
     # The noise lets ways in that the model thinks a little worse than their twins.
     ranks = np.where(ways.is_chosen, 0, ways.cycles * np.random.default_rng(0).lognormal(0, 0.04, len(ways.cycles)))
     for _, estimate, (shape, form, splits) in sorted(zip(ranks, ways.cycles, ways)):

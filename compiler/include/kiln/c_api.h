@@ -59,6 +59,8 @@ int kiln_kernel_load(const char* file, const char* name, size_t count, const cha
 int kiln_kernel_load_with_includes(const char* file, const char* name, size_t count, const char* const* names,
                                    const char* const* values, size_t folder_count, const char* const* folders,
                                    kiln_kernel** kernel);
+/* Sets the words of the `Schedule` with which it is compiled from here on. */
+int kiln_kernel_set_schedule(kiln_kernel* kernel, const char* words);
 void kiln_kernel_free(kiln_kernel* kernel);
 /* Gives the kernel's "name", "signature", "arguments" (a name on each line) or "mlir", or compiles it for `arch` (null
  * for the best device's) and gives its "cuda", "ptx", "cubin", "log" or "report". The bytes end in an extra zero, and

@@ -36,10 +36,10 @@ bool is_sensible(const Machine& machine, const Product& product, const GemmChoic
 }  // namespace
 
 bool has_menu(const Machine& machine, const GemmProblem& problem) {
-  constexpr int narrow = 16;
+  constexpr int narrowest = 128;
   const int bits = bit_width(problem.a);
   const bool in_place = bits == 16 ? problem.sums == Sums::plain : bits == 8 && problem.a_along_k && problem.b_along_k;
-  return machine.has_wgmma && problem.aligned && in_place && problem.n > narrow &&
+  return machine.has_wgmma && problem.aligned && in_place && problem.n >= narrowest &&
          std::min({problem.m, problem.k, problem.batch}) > 0;
 }
 

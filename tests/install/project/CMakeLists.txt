@@ -15,7 +15,7 @@ add_executable(just_in_time just_in_time.cpp scale.cpp)
 target_link_libraries(just_in_time PRIVATE Kiln::kiln)
 add_test(NAME just_in_time COMMAND just_in_time)
 
-kiln_add_kernels(kernels SOURCE scale.cpp ARCHS sm_80 sm_90a NAME triple DEFINES factor=3)
+kiln_add_kernels(kernels SOURCE scale.cpp ARCHS sm_80 sm_90a NAME triple DEFINES factor=3 SCHEDULE splits=1)
 if(KILN_CUDA_DRIVER)
   add_executable(ahead_of_time ahead_of_time.c)
   target_link_libraries(ahead_of_time PRIVATE kernels)

@@ -90,7 +90,7 @@ TEST(GemmTiles, AllShapesShareAFewDozenKernels) {
     std::set<std::string> kernels;
     for (int i = 1; i <= 3000; ++i) {
       Params params =
-          plan_for(1 + i * i % 499 * (i % 17), 64 * (1 + i % 211), 256 * (1 + i % 59), ops::Action::check, large(arch))
+          plan_for(1 + i * i % 499 * (i % 17), 64 * (2 + i % 211), 256 * (1 + i % 59), ops::Action::check, large(arch))
               .params;
       if (!params.get("merge_in_cluster", false)) params.set({"splits", std::min(params.get("splits", 0), 2)});
       std::string words;

@@ -27,6 +27,7 @@ class _Argument(ctypes.Structure):
 
 _Texts, _Arguments, _Out = POINTER(c_char_p), POINTER(_Argument), POINTER(c_void_p)
 _load = native("kiln_kernel_load_with_includes", c_char_p, c_char_p, c_size_t, _Texts, _Texts, c_size_t, _Texts, _Out)
+_set_schedule = native("kiln_kernel_set_schedule", c_void_p, c_char_p)
 _emit = native("kiln_kernel_emit", c_void_p, c_char_p, c_char_p, c_uint, _Out, POINTER(c_size_t))
 _create = native("kiln_function_create", c_void_p, c_char_p, c_char_p, c_int, c_uint, _Out)
 _workspace_bytes = native("kiln_function_workspace_bytes", c_void_p, _Arguments, c_size_t, POINTER(c_size_t))
@@ -140,6 +141,7 @@ def compile(  # noqa: A001
     device: str | None = None,
     precise: bool = False,
     line_info: bool = False,
+    schedule: str | None = None,
     include_dirs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     **more: Any,
 ) -> Function:
@@ -155,4 +157,7 @@ def compile(  # noqa: A001
     folders = list(map(c_text, [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs))
     kernel, includes = c_void_p(), (c_char_p * len(folders))(*folders)
     _load(c_text(file), c_text(name), len(given), names, values, len(folders), includes, byref(kernel))
-    return Function(kernel, arch, device, bool(precise) | bool(line_info) << 1)
+    function = Function(kernel, arch, device, bool(precise) | bool(line_info) << 1)
+    if schedule:
+        _set_schedule(kernel, c_text(schedule))
+    return function
