@@ -105,7 +105,9 @@ Library build_library(const Kernel& kernel, const LibraryOptions& options) {
   require_identifier(name);
   const runtime::Signature& signature = compiler::signature_of(kernel);
   const std::vector<Wanted> targets = wanted_targets(options.archs);
-  const Schedule schedule = schedule_for(targets.front().arch, options.compile);
+  // All targets share one plan of the split. One for whole clusters has room for the parts of any.
+  const auto has_clusters = [](const Wanted& target) { return compiler::Target::named(target.arch).has_clusters; };
+  const Schedule schedule = schedule_for(std::ranges::max(targets, {}, has_clusters).arch, options.compile);
   const std::vector<Variant> ladder = variant_ladder(signature, options.compile, schedule);
 
   std::vector<runtime::aot::Embedded> variants(targets.size() * ladder.size());

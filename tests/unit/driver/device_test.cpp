@@ -125,6 +125,19 @@ TEST_F(MockDriver, ALibrarySplitsAsTheRuntimeWould) {
               record(compiled.compilation().program(), [&] { EXPECT_EQ(by_library(options.workspace_bytes), 0); }));
 }
 
+TEST_F(MockDriver, ALibraryHasRoomForThePartsOfWholeClustersWhateverItsOtherTargets) {
+  const CompileOptions options = {.schedule = Schedule::parse("cluster=2x2 splits=2")};
+  const jit::Library library = jit::build_library(product(), {.archs = {"sm_120", "sm_90a"}, .compile = options});
+  auto* workspace_bytes = reinterpret_cast<int (*)(std::int64_t, std::int64_t, std::int64_t, std::size_t*)>(
+      ::dlsym(load_library(library.name, library.header, library.source, true), "product_workspace_bytes"));
+  std::size_t bytes = 0;
+  ASSERT_EQ(workspace_bytes(64, 32, 512, &bytes), 0);
+  EXPECT_EQ(bytes,
+            Device::gpu()
+                .compile(product(), options)
+                .workspace_bytes({at(first, f16, {64, 512}), at(second, f16, {32, 512}), at(third, f32, {64, 32})}));
+}
+
 TEST_F(MockDriver, TenThousandCallsLeaveMemoryFlat) {
   const Kernel traced = product(), summing = total();
   const std::array<std::int32_t, 3> extra{};
