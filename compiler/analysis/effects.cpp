@@ -125,6 +125,14 @@ bool may_outlast_trip(Operation* mma, Operation* loop) {
   });
 }
 
+llvm::SetVector<Operation*> tensor_writers_in(Operation* op) {
+  llvm::SetVector<Operation*> writers;
+  for (const Effect& effect : effects_of(op)) {
+    if (effect.writes && is_tensor(effect.root)) writers.insert(statement_of(effect.op));
+  }
+  return writers;
+}
+
 Operation* feeder_of(Operation* op) {
   auto flush = dyn_cast_if_present<tile::FlushOp>(op);
   Operation* loop = flush ? op->getPrevNode() : nullptr;

@@ -43,6 +43,9 @@ llvm::SmallVector<mlir::Operation*> users_of(mlir::Value root);
 /// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its registers.
 bool may_outlast_trip(mlir::Operation* mma, mlir::Operation* loop);
 
+/// The statements in `op` that write a tensor.
+llvm::SetVector<mlir::Operation*> tensor_writers_in(mlir::Operation* op);
+
 /// If `op` is a `tile.flush`, the parallel loop just before it that does nothing but compute its fragment.
 mlir::Operation* feeder_of(mlir::Operation* op);
 

@@ -3,7 +3,6 @@
 #include <kiln/device.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "compiler/jit/backend.h"
@@ -57,17 +56,15 @@ class Transfer {
                                   view.memory() == Memory::gpu ? "GPU" : "host", device.name()));
     }
     if (view.size() == 0) return;
-    std::array<std::int64_t, 1 + 2 * Sizes::max_rank> tensor{};
-    runtime::store_tensor(view, tensor.data());
-    std::int64_t first = 0, end = 0;
-    if (view.data() == nullptr ||
-        runtime::kiln_span(tensor.data(), view.rank(), bit_width(view.dtype()), &first, &end) == 0) {
+    const auto span = view.span();
+    if (view.data() == nullptr || !span) {
       throw Error({}, fmt::format("a view of {} at {} with strides {} is not in memory", view.str(), view.data(),
                                   view.strides().str()));
     }
+    const auto [first, end] = *span;
     address_ = first / 2;
     bytes_ = (end + 1) / 2 - first / 2;
-    start_ = 2 * (tensor[0] - first / 2);
+    start_ = 2 * (reinterpret_cast<std::intptr_t>(view.data()) - first / 2);
   }
 
   /// Where the view's first element lies in what `fetch` gives, in half-bytes.

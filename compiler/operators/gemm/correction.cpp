@@ -1,6 +1,6 @@
 // Corrects the cost model's estimates of the menu by a small network that was fitted to their measured times.
 //
-// The model's own favourite is 4% slower than the best on average, and a third at worst. What it misses is how blocks
+// The model's own favourite is 7% slower than the best on average, and 73% at worst. What it misses is how blocks
 // and clusters share the paths to L2, which no rule of a few terms was found to describe.
 #include <algorithm>
 #include <cmath>
@@ -67,9 +67,10 @@ GemmChoice best_of_menu(const Machine& machine, const GemmProblem& problem) {
   constexpr double split_margin = 1.015;
   std::vector<GemmChoice> menu;
   for (const Form& form : menu_for(problem.sums)) form.add_choices(machine, problem, menu);
+  const Product product = problem.product(machine);
   std::vector<double> cycles;
   cycles.reserve(menu.size());
-  for (const GemmChoice& choice : menu) cycles.push_back(estimate_cycles(machine, problem.product(machine), choice));
+  for (const GemmChoice& choice : menu) cycles.push_back(estimate_cycles(machine, product, choice));
   const double least = std::ranges::min(cycles);
   for (std::size_t at = 0; at < menu.size(); ++at) {
     if (cycles[at] > reach * least) {

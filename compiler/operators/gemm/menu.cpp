@@ -43,19 +43,23 @@ bool has_menu(const Machine& machine, const GemmProblem& problem) {
          std::min({problem.m, problem.k, problem.batch}) > 0;
 }
 
+GemmChoice Form::choice(DType type) const {
+  const bool in_cluster = merge > in_workspace;
+  return {.tile = {m, n, depth * 8 / bit_width(type), threads},
+          .stages = stages,
+          .swapped = swapped,
+          .splits = in_cluster ? merge : 1,
+          .cluster_m = cluster_m,
+          .cluster_n = cluster_n,
+          .merge_in_cluster = in_cluster,
+          .warm_trips = warm_trips};
+}
+
 void Form::add_choices(const Machine& machine, const GemmProblem& problem, std::vector<GemmChoice>& choices) const {
   const Product product = problem.product(machine);
-  const bool in_cluster = merge > in_workspace;
-  const GemmChoice choice = {.tile = {m, n, depth * 8 / product.a_bits, threads},
-                             .stages = stages,
-                             .swapped = swapped,
-                             .splits = in_cluster ? merge : 1,
-                             .cluster_m = cluster_m,
-                             .cluster_n = cluster_n,
-                             .merge_in_cluster = in_cluster,
-                             .warm_trips = warm_trips};
-  if (!can_run(problem, *this) || !is_sensible(machine, product, choice)) return;
-  merge == in_workspace ? add_splits(machine, product, choice, choices) : choices.push_back(choice);
+  const GemmChoice own = choice(problem.a);
+  if (!can_run(problem, *this) || !is_sensible(machine, product, own)) return;
+  merge == in_workspace ? add_splits(machine, product, own, choices) : choices.push_back(own);
 }
 
 std::span<const Form> menu_for(Sums sums) {

@@ -22,6 +22,8 @@ struct Form {
   int cluster_m, cluster_n;
   int merge;  // 0 for a whole K, `in_workspace` for any number of parts, or the parts that merge in a cluster
 
+  /// For operands of `type`. Parts that merge in the workspace are left at 1.
+  GemmChoice choice(DType type) const;
   /// Adds the ways in which it can serve a problem, if any.
   void add_choices(const Machine& machine, const GemmProblem& problem, std::vector<GemmChoice>& choices) const;
 };

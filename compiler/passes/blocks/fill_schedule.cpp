@@ -72,12 +72,13 @@ bool may_repeat_silently(tile::KernelOp kernel) {
   if (holds<tile::AtomicOp, tile::PrintOp, tile::AssertOp, tile::InlineOp, scf::WhileOp>(kernel)) return false;
   const Effects effects = effects_of(kernel);
   DenseSet<Value> written;
-  DenseSet<Operation*> skipped;  // as a whole, with their reads
   for (const Effect& effect : effects) {
-    if (!effect.writes || !is_tensor(effect.root)) continue;
-    written.insert(effect.root);
-    skipped.insert(statement_of(effect.op));
-    if (Operation* feeder = feeder_of(effect.op)) skipped.insert(feeder);
+    if (effect.writes && is_tensor(effect.root)) written.insert(effect.root);
+  }
+  DenseSet<Operation*> skipped;  // as a whole, with their reads
+  for (Operation* writer : tensor_writers_in(kernel)) {
+    skipped.insert(writer);
+    if (Operation* feeder = feeder_of(writer)) skipped.insert(feeder);
   }
   return llvm::none_of(effects, [&](const Effect& effect) {
     if (!effect.writes) {

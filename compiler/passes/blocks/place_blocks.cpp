@@ -200,11 +200,7 @@ class Placement {
   }
 
   void guard_writes(Value is_real) {
-    llvm::SetVector<Operation*> writers;
-    for (const Effect& effect : effects_of(kernel_)) {
-      if (effect.writes && is_tensor(effect.root)) writers.insert(statement_of(effect.op));
-    }
-    for (Operation* writer : writers) {
+    for (Operation* writer : tensor_writers_in(kernel_)) {
       Operation* feeder = feeder_of(writer);
       auto guard = Builder(writer).make<scf::IfOp>(is_real, /*withElseRegion=*/false);
       if (feeder) feeder->moveBefore(guard.thenYield());

@@ -98,15 +98,8 @@ TEST_P(Gemm, TheMenusKernels) {
   const std::span<const ops::Form> menu = ops::menu_for(ops::Sums::plain);
   for (std::size_t at = 0; at < menu.size(); at += device().memory() == Memory::host ? 11 : 1) {
     const ops::Form& form = menu[at];
-    const bool in_cluster = form.merge > ops::Form::in_workspace;
-    const ops::GemmChoice choice = {{form.m, form.n, form.depth / 2, form.threads},
-                                    form.stages,
-                                    form.swapped,
-                                    in_cluster ? form.merge : 1 + 2 * form.merge,
-                                    form.cluster_m,
-                                    form.cluster_n,
-                                    in_cluster,
-                                    1};
+    ops::GemmChoice choice = form.choice(f16);
+    if (form.merge == ops::Form::in_workspace) choice.splits = 3;
     const Shape shape = {form.m * form.cluster_m + 3, form.n * form.cluster_n - 8, 3 * choice.tile.k + 8};
     EXPECT_EQ(run(shape, {.out = f16, .beta = at % 2 * 1.0, .params = choice.settings().params()}), "") << at;
   }

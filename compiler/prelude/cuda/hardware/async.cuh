@@ -85,71 +85,60 @@ KILN_INLINE void fence_async() { asm volatile("fence.proxy.async;" ::: "memory")
 // @provides prefetch_map
 KILN_INLINE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map)); }
 
+// @provides KILN_BY_RANK
+// Gives `form` an instruction's suffix for a tensor map of that rank, and the operands that hold its coordinates.
+#define KILN_BY_RANK(rank, form) \
+  if constexpr (rank == 1) form("1d", "{%0}"); \
+  if constexpr (rank == 2) form("2d", "{%0, %1}"); \
+  if constexpr (rank == 3) form("3d", "{%0, %1, %2}"); \
+  if constexpr (rank == 4) form("4d", "{%0, %1, %2, %3}"); \
+  if constexpr (rank == 5) form("5d", "{%0, %1, %2, %3, %4}")
+
 // @provides tma_load
 template <class... Index>
 KILN_INLINE void tma_load(i32 offset, const TensorMap& map, i32 barrier, Index... index) {
-  constexpr int rank = sizeof...(index);
   const i32 c[5] = {i32(index)...};
 #define KILN_COPY(d, at) \
   asm volatile("cp.async.bulk.tensor." d ".shared::cluster.global.mbarrier::complete_tx::bytes" \
                " [%6], [%5, " at "], [%7];" \
                :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map), \
                   "r"(shared_address(offset)), "r"(shared_address(barrier)) : "memory")
-  if constexpr (rank == 1) KILN_COPY("1d", "{%0}");
-  if constexpr (rank == 2) KILN_COPY("2d", "{%0, %1}");
-  if constexpr (rank == 3) KILN_COPY("3d", "{%0, %1, %2}");
-  if constexpr (rank == 4) KILN_COPY("4d", "{%0, %1, %2, %3}");
-  if constexpr (rank == 5) KILN_COPY("5d", "{%0, %1, %2, %3, %4}");
+  KILN_BY_RANK(sizeof...(index), KILN_COPY);
 #undef KILN_COPY
 }
 
 // @provides tma_multicast
 template <class... Index>
 KILN_INLINE void tma_multicast(i32 offset, const TensorMap& map, i32 barrier, u16 mask, Index... index) {
-  constexpr int rank = sizeof...(index);
   const i32 c[5] = {i32(index)...};
 #define KILN_COPY(d, at) \
   asm volatile("cp.async.bulk.tensor." d ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster" \
                " [%6], [%5, " at "], [%7], %8;" \
                :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map), \
                   "r"(shared_address(offset)), "r"(shared_address(barrier)), "h"(mask) : "memory")
-  if constexpr (rank == 1) KILN_COPY("1d", "{%0}");
-  if constexpr (rank == 2) KILN_COPY("2d", "{%0, %1}");
-  if constexpr (rank == 3) KILN_COPY("3d", "{%0, %1, %2}");
-  if constexpr (rank == 4) KILN_COPY("4d", "{%0, %1, %2, %3}");
-  if constexpr (rank == 5) KILN_COPY("5d", "{%0, %1, %2, %3, %4}");
+  KILN_BY_RANK(sizeof...(index), KILN_COPY);
 #undef KILN_COPY
 }
 
 // @provides tma_prefetch
 template <class... Index> KILN_INLINE void tma_prefetch(const TensorMap& map, Index... index) {
-  constexpr int rank = sizeof...(index);
   const i32 c[5] = {i32(index)...};
 #define KILN_COPY(d, at) \
   asm volatile("cp.async.bulk.prefetch.tensor." d ".L2.global [%5, " at "];" \
                :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map))
-  if constexpr (rank == 1) KILN_COPY("1d", "{%0}");
-  if constexpr (rank == 2) KILN_COPY("2d", "{%0, %1}");
-  if constexpr (rank == 3) KILN_COPY("3d", "{%0, %1, %2}");
-  if constexpr (rank == 4) KILN_COPY("4d", "{%0, %1, %2, %3}");
-  if constexpr (rank == 5) KILN_COPY("5d", "{%0, %1, %2, %3, %4}");
+  KILN_BY_RANK(sizeof...(index), KILN_COPY);
 #undef KILN_COPY
 }
 
 // @provides tma_store
 template <class... Index>
 KILN_INLINE void tma_store(i32 offset, const TensorMap& map, Index... index) {
-  constexpr int rank = sizeof...(index);
   const i32 c[5] = {i32(index)...};
 #define KILN_COPY(d, at) \
   asm volatile("cp.async.bulk.tensor." d ".global.shared::cta.bulk_group [%5, " at "], [%6];" \
                :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map), \
                   "r"(shared_address(offset)) : "memory")
-  if constexpr (rank == 1) KILN_COPY("1d", "{%0}");
-  if constexpr (rank == 2) KILN_COPY("2d", "{%0, %1}");
-  if constexpr (rank == 3) KILN_COPY("3d", "{%0, %1, %2}");
-  if constexpr (rank == 4) KILN_COPY("4d", "{%0, %1, %2, %3}");
-  if constexpr (rank == 5) KILN_COPY("5d", "{%0, %1, %2, %3, %4}");
+  KILN_BY_RANK(sizeof...(index), KILN_COPY);
 #undef KILN_COPY
 }
 
