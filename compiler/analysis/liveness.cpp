@@ -108,11 +108,11 @@ SharedPlan plan_shared(tile::KernelOp kernel) {
   return plan;
 }
 
-int fragment_registers(tile::KernelOp kernel) {
+int fragment_registers(tile::KernelOp kernel, Value except) {
   const Lifetimes lifetimes(kernel);
   std::map<int, int> changes;
   kernel.walk([&](tile::AllocOp alloc) {
-    if (!layout_of(alloc.getOperation()) || alloc->use_empty()) return;
+    if (!layout_of(alloc.getOperation()) || alloc->use_empty() || alloc.getResult() == except) return;
     const Interval life = lifetimes.of(alloc);
     const int words = (layout_of(alloc.getOperation())->registers() * bits_of(alloc) + 31) / 32;
     changes[life.first] += words;

@@ -18,7 +18,7 @@ SharedPlan plan_shared(tile::KernelOp kernel);
 /// What a tile takes with all its slots.
 std::int64_t shared_bytes_of(mlir::Value tile);
 
-/// The most registers of one thread that fragments take at any time.
-int fragment_registers(tile::KernelOp kernel);
+/// The most registers of one thread that fragments take at any time, with one left out.
+int fragment_registers(tile::KernelOp kernel, mlir::Value except = {});
 
 }  // namespace kiln::compiler

@@ -50,7 +50,7 @@ std::optional<SmallVector<int>> Transfer::shared_box(int blocks) const {
   const int64_t boxes = layout.shape[0] / part[0] * (layout.shape[1] / part[1]);
   const int cuts = blocks / static_cast<int>(std::gcd<int64_t>(boxes, blocks));
   int& lines = part[1 - layout.unit_axis];
-  if (cuts > 1 && lines % (8 * cuts) != 0) return std::nullopt;
+  if (cuts > 1 && lines % (layout.swizzle_bytes() == box_alignment ? cuts : 8 * cuts) != 0) return std::nullopt;
   lines /= cuts;
   return part;
 }
@@ -113,6 +113,17 @@ Int Transfer::async_condition(Builder& builder, int run) const {
     }
   }
   return holds;
+}
+
+Batches::Batches(tile::FlushOp flush) {
+  const layout::Fragment& layout = *layout_of(flush.getTile());
+  const ArrayRef<int64_t> staged = shape_of(flush.getStaging());
+  const int team = static_cast<int>(flush.getWarps()) * layout::warp_size;
+  const int registers = static_cast<int>(llvm::product_of(staged.drop_front())) / team;
+  size = static_cast<int>(staged[1]);
+  count = (layout.registers() + registers - 1) / registers;
+  buffers = static_cast<int>(staged[0]) * team / layout.threads();
+  words = (registers * bits_of(flush.getTile()) + 31) / 32;
 }
 
 std::optional<bool> decide(Operation* at, function_ref<Int(Builder&)> condition) {

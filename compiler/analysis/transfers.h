@@ -44,6 +44,16 @@ struct Transfer {
   Int async_condition(Builder& builder, int run) const;
 };
 
+/// How a team's part of a flushed fragment passes through the staging tile.
+struct Batches {
+  explicit Batches(tile::FlushOp flush);
+
+  int size;     // in pieces
+  int count;    // the last may be short
+  int buffers;  // each for one batch
+  int words;    // of one batch in a thread
+};
+
 /// Whether `condition` comes out as true, or as false, without leaving ops behind.
 std::optional<bool> decide(mlir::Operation* at, llvm::function_ref<Int(Builder&)> condition);
 

@@ -120,10 +120,11 @@ class Printer {
 
   bool print_statement(Operation* op) {
     return llvm::TypeSwitch<Operation*, bool>(op)
-        .Case<scf::ForOp, scf::IfOp, scf::WhileOp, simt::VariableOp, simt::SetOp, simt::CommentOp>([&](auto typed) {
-          print(typed);
-          return true;
-        })
+        .Case<scf::ForOp, scf::IfOp, scf::WhileOp, simt::VariableOp, simt::SetOp, simt::RoutineOp, simt::CommentOp>(
+            [&](auto typed) {
+              print(typed);
+              return true;
+            })
         .Default(false);
   }
 
@@ -146,6 +147,18 @@ class Printer {
     if (!set.getIndex()) return add(set, fmt::format("{} = {};", variable, value));
     add(set, fmt::format("{}.{}({}, {});", variable, isa<VectorType>(set.getValue().getType()) ? "set_part" : "set",
                          text(set.getIndex()), value));
+  }
+
+  void print(simt::RoutineOp routine) {
+    const std::string name = declare(routine, "routine");
+    const size_t mark = names_.mark();
+    const auto parameters = llvm::map_to_vector(routine.getBody()->getArguments(), [&](Value parameter) {
+      return simt::spelling(parameter.getType()) + " " + declare(parameter, "argument");
+    });
+    add(routine, fmt::format("auto {} = [&]({}) __attribute__((always_inline)) {{", name, fmt::join(parameters, ", ")));
+    print_block(*routine.getBody());
+    add(routine, "};");
+    names_.release(mark);
   }
 
   void declare_variables(Operation* op, ValueRange variables, ValueRange initial) {

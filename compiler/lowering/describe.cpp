@@ -97,6 +97,10 @@ Description describe(Operation* op) {
       .Case([](FlushOp flush) {
         return Description{"store", "copy " + name_of(flush.getTile()) + " to " + name_of(flush.getTensor())};
       })
+      .Case([](FlushHeldOp step) {
+        return Description{"store",
+                           (step.getAll() ? "store the rest of " : "store more of ") + name_of(step.getTile())};
+      })
       .Case([](MmaOp mma) {
         return Description{"gemm",
                            fmt::format("{} += {} {}", name_of(mma.getC()), name_of(mma.getA()), name_of(mma.getB()))};

@@ -1,11 +1,10 @@
 // Lowers a fetch to TMA loads.
 //
-// TMA takes about three times as long to fill a line with zeros as to load one, so a block at a tensor's edge would be
-// the slowest. Once every slot of the ring holds those zeros, only the lines before them are loaded. Each load costs
-// the producer time too, so a map whose box the launcher cuts to the tensor's last lines brings them in one.
+// Once every slot holds the zeros beyond an edge, only the lines before them are loaded, the last ones through a map
+// whose box the launcher cuts to end with the tensor. One thread issues all this, and each of its branches takes about
+// as long as a small wgmma, so it selects wherever it can.
 #include <fmt/format.h>
 
-#include "compiler/analysis/effects.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/lowering/tensor_map.h"
 
@@ -14,67 +13,6 @@ namespace kiln::compiler {
 using namespace mlir;
 
 namespace {
-
-// Where a window may reach past the end of its tensor.
-struct Edge {
-  int axis = 0;           // of the tile
-  SmallVector<int> box;   // those that hold no element are left out
-  int loops = 0;          // around the fetch, in which the edge stays where it is
-  bool has_map = false;   // for the box in which the tensor ends
-  bool is_shared = true;  // whether the cluster shares these boxes as it does the whole tile's
-};
-
-bool is_invariant(Value value, scf::ForOp loop) {
-  auto is_given_inside = [&](Value operand) {
-    return isa<BlockArgument>(operand) && loop->isAncestor(operand.getParentBlock()->getParentOp());
-  };
-  Operation* source = value.getDefiningOp();
-  if (!source || !loop->isAncestor(source)) return !is_given_inside(value);
-  llvm::SetVector<Operation*> slice;
-  add_backward_slice(source, loop, slice);
-  slice.insert(source);
-  return llvm::none_of(slice, [&](Operation* op) {
-    return op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), is_given_inside);
-  });
-}
-
-// The edge along the axis on which the window stays put from trip to trip, if nothing else writes the tile.
-std::optional<Edge> edge_of(tile::FetchOp fetch, ArrayRef<int> box) {
-  constexpr int least_lines = 8, most_strips = 10;
-  const Transfer transfer = Transfer::of(fetch);
-  const layout::Shared& layout = transfer.layout;
-
-  auto is_other_write = [&](Operation* user) {
-    auto other = dyn_cast<tile::FetchOp>(user);
-    return user != fetch && writes(effects_of(user), fetch.getTile()) && !(other && other.getToCache());
-  };
-  if (layout.shape.size() != 2 || llvm::any_of(users_of(fetch.getTile()), is_other_write)) return std::nullopt;
-  for (const int axis : {1 - layout.unit_axis, layout.unit_axis}) {
-    const Value index = transfer.indices[transfer.axes[axis]];
-    const Bounds bounds = bounds_of(transfer.tensor, transfer.axes[axis]);
-    Edge edge{axis, SmallVector<int>(box)};
-    auto loop = dyn_cast<scf::ForOp>(fetch->getParentOp());
-    for (; loop && is_invariant(index, loop) && is_invariant(bounds.high, loop);
-         loop = dyn_cast<scf::ForOp>(loop->getParentOp()))
-      ++edge.loops;
-    const auto extent = static_cast<int>(layout.shape[axis]);
-    const Facts start = facts_of(index), end = facts_of(bounds.high);
-    const bool has_no_edge =
-        start.high <= end.low - extent || (start.multiple % extent == 0 && end.multiple % extent == 0);
-    if (edge.loops == 0 || has_no_edge) continue;
-    edge.has_map = axis != layout.unit_axis && !bounds.is_clipped();
-    if (axis != layout.unit_axis && !edge.has_map) {
-      // Only the device knows where a view ends, so each block loads narrow strips for itself.
-      int width = least_lines;
-      while (width < extent && (extent % width != 0 || extent / width > most_strips)) width += least_lines;
-      if (width >= extent || width > transfer.box()[axis]) continue;
-      edge.box[axis] = width;
-      edge.is_shared = false;
-    }
-    if (edge.has_map || edge.box[axis] < extent) return edge;
-  }
-  return std::nullopt;
-}
 
 class Fetcher {
  public:
@@ -102,41 +40,52 @@ class Fetcher {
   void fill_slot() {
     ring_ = ring_of(fetch_.getTile());
     barrier_ = lowering_.fill_barrier(ring_);
-    slot_ = lowering_.slot_of(fetch_.getTile());
-    const std::optional<Edge> edge = edge_of(fetch_, box_);
+    slot_ = lowering_.origin + lowering_.slot_of(fetch_.getTile());
     const int64_t bytes = fetch_.getTile().getType().getSize() * transfer_.layout.bits / 8;
-    if (!edge) {
+    if (!fetch_.getEdge()) {
       expect(emit_.number(bytes));
-      return load_whole();
+      return load_tile({});
     }
-    const int64_t extent = transfer_.layout.shape[edge->axis], unit = edge->has_map ? 1 : edge->box[edge->axis];
-    const Int needed = extent_to_load(*edge);
+    const int64_t extent = transfer_.layout.shape[edge()], unit = has_edge_map() ? 1 : edge_box()[edge()];
+    const Int needed = extent_to_load();
     expect(needed / unit * (bytes * unit / extent));
-    emit_.branch(equal(needed, extent), [&] { load_whole(); }, [&] { load_edge(*edge, needed); });
+    if (!fetch_.getStrip()) return load_tile(needed);
+    emit_.branch(equal(needed, extent), [&] { load_tile({}); }, [&] { load_strips(needed); });
   }
 
  private:
+  int edge() { return static_cast<int>(*fetch_.getEdge()); }
+  bool has_edge_map() { return edge() != transfer_.layout.unit_axis && !fetch_.getStrip(); }
+
+  // Those that hold no element are left out.
+  SmallVector<int> edge_box() {
+    SmallVector<int> box = transfer_.box();
+    if (fetch_.getStrip()) box[edge()] = static_cast<int>(*fetch_.getStrip());
+    return box;
+  }
+
   void expect(Int bytes) {
     if (!lowering_.alone) return void(emit_.call("expect_bytes", {barrier_, bytes}));
     Int& sum = lowering_.rings[ring_].expected_bytes;
     sum = sum + bytes;
   }
 
-  Int extent_to_load(const Edge& edge) {
+  Int extent_to_load() {
     Value fills;
     {
       const OpBuilder::InsertionGuard guard(emit_);
       Operation* outermost = emit_.getInsertionBlock()->getParentOp();
-      for (int left = edge.loops; !isa<scf::ForOp>(outermost) || --left > 0;) outermost = outermost->getParentOp();
+      for (unsigned left = fetch_.getEdgeLoops(); !isa<scf::ForOp>(outermost) || --left > 0;)
+        outermost = outermost->getParentOp();
       emit_.setInsertionPoint(outermost);
       fills = emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_fills", emit_.number(0));
     }
-    const int axis = transfer_.axes[edge.axis], width = edge.box[edge.axis];
-    const int64_t extent = transfer_.layout.shape[edge.axis];
+    const int axis = transfer_.axes[edge()], width = edge_box()[edge()];
+    const int64_t extent = transfer_.layout.shape[edge()];
     const Int high = emit_(scope_[bounds_of(transfer_.tensor, axis).high]);
     const Int room = emit_(named(min(max(high.wide() - scope_[transfer_.indices[axis]], 0), extent).narrow(), "room"));
     Int in_range = (room + (width - 1)) / width * width;
-    if (edge.has_map) in_range = select(equal(room % width, high % width), room, in_range);
+    if (has_edge_map()) in_range = select(equal(room % width, high % width), room, in_range);
     const Int earlier = emit_(emit_.get(fills));
     emit_.set(fills, emit_.make<arith::AddIOp>(earlier, emit_.number(1)));  // it may wrap, which only costs time
     return emit_(named(select(earlier >= static_cast<int>(ring_.getStages()), in_range, extent), "needed"));
@@ -157,66 +106,63 @@ class Fetcher {
 
   int rank_stride() { return lowering_.rank_stride(static_cast<int>(*fetch_.getMulticast())); }
   // Among the blocks that share the fetch.
-  Int place() { return lowering_.rank() / rank_stride() % sharers_; }
+  Int place() { return lowering_.rank / rank_stride() % sharers_; }
 
   // Their ranks, as bits.
   Int mask() {
     int lowest = 0;
     for (int sharer = 0; sharer < sharers_; ++sharer) lowest |= 1 << sharer * rank_stride();
-    return emit_.number(lowest) << (lowering_.rank() & ~((sharers_ - 1) * rank_stride()));
+    return emit_.number(lowest) << (lowering_.rank & ~((sharers_ - 1) * rank_stride()));
   }
 
-  // `ranks` is null for this block alone.
-  void load(MappedTensor& tensor, ArrayRef<Int> start, Value ranks) {
+  void load(Value map, MappedTensor& tensor, ArrayRef<Int> start, bool shared) {
     const SharedOffset offset = shared_offset(transfer_.layout, start, /*swizzle=*/false);
-    SmallVector<Value> values{slot_ + offset.varying + offset.fixed, tensor.map(), barrier_};
-    if (ranks) values.push_back(ranks);
+    if (fetch_.getOnce())
+      map = emit_.compute("streamed", {map, scope_[fetch_.getOnce()]},
+                          simt::OpaqueType::get(emit_.getContext(), "Source"));
+    SmallVector<Value> values{slot_ + offset.varying + offset.fixed, map, barrier_};
+    if (shared) values.push_back(mask());
     llvm::append_range(values, tensor.coordinates(start));
-    emit_.call(ranks ? "tma_multicast" : "tma_load", values);
+    emit_.call(shared ? "tma_multicast" : "tma_load", values);
   }
 
-  // The blocks that share a fetch take its boxes in turn.
-  void load_boxes(ArrayRef<int> box, bool shared, int edge_axis = -1) {
-    MappedTensor tensor(lowering_, scope_, transfer_, box, edge_axis);
+  // The blocks that share a fetch take its boxes in turn. `needed` is null for all of the tile.
+  void load_boxes(ArrayRef<int> box, bool shared, Int needed) {
+    MappedTensor tensor(lowering_, scope_, transfer_, box);
     const layout::Digits boxes = digits_of(box);
     emit_.unrolled(layout::count(boxes), shared ? sharers_ : 1, "box", [&](Int number) {
-      load(tensor, start_of(boxes, shared ? number + place() : number), shared ? mask() : Value());
+      const SmallVector<Int> start = start_of(boxes, shared ? number + place() : number);
+      emit_.when(needed.value ? start[edge()] < needed : emit_.truth(true), [&] {
+        Value map = tensor.map();
+        if (needed.value && has_edge_map()) {
+          const Value last = MappedTensor(lowering_, scope_, transfer_, box, /*is_stored=*/false, edge()).map();
+          map = emit_.compute("{0} ? {1} : {2}", {start[edge()] + box[edge()] > needed, last, map},
+                              simt::OpaqueType::get(emit_.getContext(), "TensorMap&"));
+          map.getDefiningOp<simt::CallOp>().setPattern(true);
+        }
+        load(map, tensor, start, shared);
+      });
     });
   }
 
-  void load_whole() {
+  void load_tile(Int needed) {
     emit_.branch(
-        sharers_ > 1 ? lowering_.shares : emit_.truth(false), [&] { load_boxes(box_, true); },
-        [&] { load_boxes(transfer_.box(), false); });
+        sharers_ > 1 ? lowering_.shares : emit_.truth(false), [&] { load_boxes(box_, true, needed); },
+        [&] { load_boxes(transfer_.box(), false, needed); });
   }
 
-  void load_edge(const Edge& edge, Int needed) {
-    if (sharers_ == 1 && edge.box[edge.axis] == transfer_.layout.shape[edge.axis])
-      return emit_.when(needed > 0, [&] { load_boxes(edge.box, /*shared=*/false, edge.axis); });
-    MappedTensor tensor(lowering_, scope_, transfer_, edge.box);
-    layout::Digits boxes = digits_of(edge.box);
-    if (edge.axis == 0) std::swap(boxes[0], boxes[1]);
-    const int width = edge.box[edge.axis];
-    Int first = emit_.number(0), step = emit_.number(1);
-    Value ranks;
-    if (sharers_ > 1 && edge.is_shared) {
-      first = select(lowering_.shares, place(), 0);
-      step = select(lowering_.shares, sharers_, 1);
-      ranks = select(lowering_.shares, mask(), emit_.number(1) << lowering_.rank());
-    }
-    const Int end = (needed + (width - 1)) / width * boxes[0].extent;
-    auto loop = emit_.make<scf::ForOp>(first.value, end.value, step.value);
+  // Each block loads them for itself.
+  void load_strips(Int needed) {
+    const SmallVector<int> box = edge_box();
+    MappedTensor tensor(lowering_, scope_, transfer_, box);
+    layout::Digits boxes = digits_of(box);
+    if (edge() == 0) std::swap(boxes[0], boxes[1]);
+    const Int end = needed / box[edge()] * boxes[0].extent;
+    auto loop = emit_.make<scf::ForOp>(emit_.number(0).value, end.value, emit_.number(1).value);
     loop->setAttr(simt::unroll_attribute, emit_.getI32IntegerAttr(1));
     const OpBuilder::InsertionGuard guard(emit_);
     emit_.setInsertionPointToStart(loop.getBody());
-    const SmallVector<Int> start = start_of(boxes, emit_(named(loop.getInductionVar(), "box")));
-    emit_.branch(
-        edge.has_map ? start[edge.axis] + width > needed : emit_.truth(false),
-        [&] {
-          MappedTensor last(lowering_, scope_, transfer_, edge.box, edge.axis);
-          load(last, start, ranks);
-        },
-        [&] { load(tensor, start, ranks); });
+    load(tensor.map(), tensor, start_of(boxes, emit_(named(loop.getInductionVar(), "box"))), /*shared=*/false);
   }
 
   Lowering& lowering_;

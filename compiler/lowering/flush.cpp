@@ -16,81 +16,199 @@ struct RegisterDigits {
   layout::Digits places, numbers;
 };
 
-}  // namespace
-
-void Lowering::lower(tile::FlushOp flush, Scope& scope) {
-  const layout::Fragment& layout = *layout_of(flush.getTile());
-  const ArrayRef<int64_t> staged = shape_of(flush.getStaging());
-  const int bits = bits_of(flush.getTile()),
-            buffers = static_cast<int>(staged[0]) * layout::warp_size / layout.threads();
-  const int unit = flush.getAxes()[1] == unit_axis_of(flush.getTensor()) ? 1 : 0, other = 1 - unit;
-  const SmallVector<int> axes{flush.getAxes()[other], flush.getAxes()[unit]};
-  const Transfer transfer{flush.getTensor(), flush.getIndices(), axes,
-                          layout::Shared::choose(staged.drop_front(), bits, 1)};
-  MappedTensor tensor(*this, scope, transfer, transfer.box());
-
-  RegisterDigits inside, across;
-  int weight = 1;
-  for (const layout::Digit& digit : layout::factorize(layout.reg)) {
-    RegisterDigits& part = digit.stride * digit.extent <= staged[digit.axis == unit ? 2 : 1] ? inside : across;
-    part.places.push_back(digit);
-    part.numbers.push_back({digit.extent, 0, std::exchange(weight, weight * digit.extent)});
+class Flusher {
+ public:
+  Flusher(Lowering& lowering, tile::FlushOp flush)
+      : lowering_(lowering),
+        emit_(lowering.emit),
+        flush_(flush),
+        layout_(*layout_of(flush.getTile())),
+        batches_(flush),
+        warps_(static_cast<int>(flush.getWarps())),
+        unit_(flush.getAxes()[1] == unit_axis_of(flush.getTensor()) ? 1 : 0),
+        piece_(layout::Shared::choose(shape_of(flush.getStaging()).take_back(2), bits_of(flush.getTile()), 1)) {
+    int weight = 1;
+    for (const layout::Digit& digit : layout::factorize(layout_.reg)) {
+      RegisterDigits& part = digit.stride * digit.extent <= piece_.shape[digit.axis == unit_] ? inside_ : across_;
+      part.places.push_back(digit);
+      part.numbers.push_back({digit.extent, 0, std::exchange(weight, weight * digit.extent)});
+    }
+    for (layout::Digits* digits : {&inside_.places, &inside_.numbers, &across_.places, &across_.numbers})
+      *digits = layout::simplify(*digits);
   }
-  for (layout::Digits* digits : {&inside.places, &inside.numbers, &across.places, &across.numbers})
-    *digits = layout::simplify(*digits);
-  const layout::Digit first = inside.places.empty() ? layout::Digit() : inside.places[0];
-  const int adjacent = inside.numbers.empty() || inside.numbers[0].stride != 1 ? 1 : inside.numbers[0].extent;
-  const auto moves = MatrixMove::options({inside.places, layout.lane, {}}, bits, 4 * 32 / bits);
-  const auto move = llvm::find_if(moves, [&](const MatrixMove& option) { return option.along == unit; });
-  const bool by_matrices = move != moves.end();
-  const int width = by_matrices                               ? move->registers
-                    : first.axis == unit && first.stride == 1 ? std::gcd(first.extent, 8 * layout::vector_bytes / bits)
-                                                              : 1;
-  note(flush, by_matrices ? "stmatrix, then TMA" : "stores to shared memory, then TMA");
 
-  // A map of an empty tensor is only a placeholder.
-  Int has_elements = emit.truth(true);
-  for (int axis = 0; std::cmp_less(axis, flush.getIndices().size()); ++axis)
-    has_elements = has_elements & (emit(scope[bounds_of(flush.getTensor(), axis).extent]) > 0);
-  const Type element = tile::scalar_type(emit.getContext(), dtype_of(flush.getTile()));
-  emit.unrolled(layout::count(across.places), 1, "piece", [&](Int piece) {
-    if (Operation* feeder = feeder_of(flush)) lower_piece(cast<tile::ParallelOp>(feeder), scope, across.places, piece);
-    emit.setLoc(without_name(flush.getLoc()));
-    const Int buffer = slot_of(flush.getStaging()) + (warp * buffers + piece % buffers) * transfer.layout.bytes();
-    emit.when(elected(), [&] {
-      emit.branch(
-          buffers > 1 ? piece > 0 : emit.truth(false), [&] { emit.call("wait_store_reads<1>"); },
-          [&] { emit.call("wait_store_reads<0>"); });
+  // Computes a batch's elements, if that was left to the flush.
+  void feed(Int batch, Scope& scope) {
+    Operation* feeder = feeder_of(flush_);
+    if (!feeder) return;
+    for_pieces(batch, [&](Int piece, Int) {
+      lowering_.lower_piece(cast<tile::ParallelOp>(feeder), scope, across_.places, piece);
     });
-    emit.call("sync_warp");
-    emit.unrolled(layout::count(inside.places), width, "r", [&](Int start) {
-      const Value values = emit.array(element, width, "values");
+    emit_.setLoc(without_name(flush_.getLoc()));
+  }
+
+  void store(Int batch, Scope& scope) {
+    const SmallVector<int> axes{flush_.getAxes()[1 - unit_], flush_.getAxes()[unit_]};
+    const Transfer transfer{flush_.getTensor(), flush_.getIndices(), axes, piece_};
+    MappedTensor tensor(lowering_, scope, transfer, transfer.box(), /*is_stored=*/true);
+    const Int buffer =
+        lowering_.slot_of(flush_.getStaging()) +
+        (lowering_.warp / warps_ * batches_.buffers + batch % batches_.buffers) * (batches_.size * piece_.bytes());
+    emit_.when(leads(), [&] {
+      emit_.branch(
+          batches_.buffers > 1 ? batch > 0 : emit_.truth(false), [&] { emit_.call("wait_store_reads<1>"); },
+          [&] { emit_.call("wait_store_reads<0>"); });
+    });
+    meet();
+    for_pieces(batch, [&](Int piece, Int offset) { stage(piece, buffer + offset); });
+    emit_.call("fence_async_shared");
+    meet();
+    // A map of an empty tensor is only a placeholder.
+    Int has_elements = emit_.truth(true);
+    for (int axis = 0; std::cmp_less(axis, flush_.getIndices().size()); ++axis)
+      has_elements = has_elements & (emit_(scope[bounds_of(flush_.getTensor(), axis).extent]) > 0);
+    emit_.when(leads() & has_elements, [&] {
+      for_pieces(batch, [&](Int piece, Int offset) {
+        auto along = [&](int axis) {
+          return position(layout_.warp, lowering_.warp & -warps_, axis) + position(across_.places, piece, axis);
+        };
+        SmallVector<Value> values{lowering_.origin + buffer + offset, tensor.map()};
+        llvm::append_range(values, tensor.coordinates({along(1 - unit_), along(unit_)}));
+        emit_.call("tma_store", values);
+      });
+      emit_.call("commit_stores");
+    });
+  }
+
+ private:
+  Int leads() { return lowering_.elected() & is_multiple(lowering_.warp, warps_); }
+
+  void meet() {
+    if (warps_ == 1) return void(emit_.call("sync_warp"));
+    emit_.call("sync_threads",
+               {lowering_.warp / warps_ + first_team_barrier, emit_.number(warps_ * layout::warp_size)});
+  }
+
+  // Gives each one's number, and its offset in the buffer.
+  void for_pieces(Int batch, function_ref<void(Int, Int)> body) {
+    emit_.unrolled(batches_.size, 1, "piece", [&](Int step) {
+      const Int piece = batch * batches_.size + step;
+      const int pieces = layout::count(across_.places);
+      emit_.when(pieces % batches_.size == 0 ? emit_.truth(true) : piece < pieces,
+                 [&] { body(piece, step * piece_.bytes()); });
+    });
+  }
+
+  void stage(Int piece, Int buffer) {
+    const int bits = piece_.bits;
+    const layout::Digit first = inside_.places.empty() ? layout::Digit() : inside_.places[0];
+    const int adjacent = inside_.numbers.empty() || inside_.numbers[0].stride != 1 ? 1 : inside_.numbers[0].extent;
+    const auto moves = MatrixMove::options({inside_.places, layout_.lane, {}}, bits, 4 * 32 / bits);
+    const auto move = llvm::find_if(moves, [&](const MatrixMove& option) { return option.along == unit_; });
+    const bool by_matrices = move != moves.end(), by_runs = first.axis == unit_ && first.stride == 1;
+    const int width = by_matrices ? move->registers
+                      : by_runs   ? std::gcd(first.extent, 8 * layout::vector_bytes / bits)
+                                  : 1;
+    lowering_.note(flush_, by_matrices ? "stmatrix, then TMA" : "stores to shared memory, then TMA");
+    emit_.unrolled(layout::count(inside_.places), width, "r", [&](Int start) {
+      const Value values =
+          emit_.array(tile::scalar_type(emit_.getContext(), dtype_of(flush_.getTile())), width, "values");
       const int step = std::gcd(width, adjacent);
-      emit.unrolled(width, step, "e", [&](Int part) {
-        emit.set(values,
-                 emit.get(fragments.at(flush.getTile()),
-                          position(across.numbers, piece, 0) + position(inside.numbers, start + part, 0), step),
-                 part);
+      emit_.unrolled(width, step, "e", [&](Int part) {
+        const Int number = position(across_.numbers, piece, 0) + position(inside_.numbers, start + part, 0);
+        emit_.set(values, emit_.get(lowering_.fragments.at(flush_.getTile()), number, step), part);
       });
       auto along = [&](int axis) {
-        return position(by_matrices ? move->lane : layout.lane, lane(), axis) + position(inside.places, start, axis);
+        return position(by_matrices ? move->lane : layout_.lane, lowering_.lane(), axis) +
+               position(layout_.warp, lowering_.warp % warps_, axis) + position(inside_.places, start, axis);
       };
-      const SharedOffset offset = shared_offset(transfer.layout, {along(other), along(unit)}, /*swizzle=*/true);
+      const SharedOffset offset = shared_offset(piece_, {along(1 - unit_), along(unit_)}, /*swizzle=*/true);
       const Int address = buffer + offset.varying + offset.fixed;
-      check_banks(*this, flush, flush.getStaging(), address, by_matrices ? layout::vector_bytes : width * bits / 8);
-      emit.call(by_matrices ? fmt::format("store_matrices<{}>", move->transposed) : "store_shared",
-                {address, emit.get(values, emit.number(0), width)});
+      check_banks(lowering_, flush_, flush_.getStaging(), address,
+                  by_matrices ? layout::vector_bytes : width * bits / 8);
+      emit_.call(by_matrices ? fmt::format("store_matrices<{}>", move->transposed) : "store_shared",
+                 {lowering_.origin + address, emit_.get(values, emit_.number(0), width)});
     });
-    emit.call("fence_async_shared");
-    emit.call("sync_warp");
-    emit.when(elected() & has_elements, [&] {
-      auto along = [&](int axis) { return position(layout.warp, warp, axis) + position(across.places, piece, axis); };
-      SmallVector<Value> values{buffer, tensor.map()};
-      llvm::append_range(values, tensor.coordinates({along(other), along(unit)}));
-      emit.call("tma_store", values);
-      emit.call("commit_stores");
-    });
+  }
+
+  Lowering& lowering_;
+  Emitter& emit_;
+  tile::FlushOp flush_;
+  const layout::Fragment& layout_;
+  Batches batches_;
+  int warps_;  // of a team
+  int unit_;   // the fragment's axis along which the tensor is contiguous
+  layout::Shared piece_;
+  RegisterDigits inside_, across_;  // a piece
+};
+
+void call(Emitter& emit, const Backlog& backlog, Int batch) {
+  emit.make<simt::CallOp>(Type(), StringRef("{0}({1})"), ValueRange{backlog.store, batch}, false, false,
+                          /*pattern=*/true, StringAttr());
+}
+
+}  // namespace
+
+void Lowering::declare_backlog(tile::FlushOp flush, Scope& scope) {
+  const std::string name = name_of(flush.getTensor());
+  Backlog& backlog = backlogs[flush.getTile()];
+  backlog.block = flush->getBlock();
+  backlog.end = Batches(flush).count;
+  backlog.first = backlog.end - static_cast<int>(flush.getHeld());
+  emit.comment("a part of " + name + " is stored during the next gemms");
+  backlog.next = emit.variable(emit.getI32Type(), name + "_batch", emit.number(backlog.end));
+  SmallVector<Value> place(flush.getIndices());
+  for (int axis = 0; std::cmp_less(axis, flush.getIndices().size()); ++axis) {
+    const Bounds bounds = bounds_of(flush.getTensor(), axis);
+    if (bounds.is_clipped()) place.push_back(bounds.high);
+    if (bounds.is_clipped() && !llvm::is_contained(flush.getAxes(), axis)) place.push_back(bounds.low);
+  }
+  for (Value value : place) {
+    if (flush->getParentOfType<tile::RolesOp>()->isAncestor(value.getParentBlock()->getParentOp()) &&
+        !backlog.saved.contains(value))
+      backlog.saved[value] = emit.variable(value.getType(), name + "_at", emit.zero(value.getType()));
+  }
+
+  auto routine = emit.make<simt::RoutineOp>(Type(simt::OpaqueType::get(emit.getContext(), "auto")));
+  backlog.store = named(routine, "store_" + name);
+  const OpBuilder::InsertionGuard guard(emit);
+  const Value batch = emit.createBlock(&routine.getBodyRegion(), {}, emit.getI32Type(), emit.getLoc())->getArgument(0);
+  Scope inner(&scope);
+  for (auto [value, variable] : backlog.saved) inner.map(value, emit.get(variable));
+  const Value promised = emit.promise(named(batch, "batch"), 1);
+  set_range(promised, 0, backlog.end - 1);
+  Flusher(*this, flush).store(emit(promised), inner);
+}
+
+void Lowering::lower(tile::FlushOp flush, Scope& scope) {
+  Flusher flusher(*this, flush);
+  const Backlog* backlog = flush.getHeld() > 0 ? &backlogs.at(flush.getTile()) : nullptr;
+  if (backlog) {
+    for (auto [value, variable] : backlog->saved) emit.set(variable, scope[value]);
+    emit.set(backlog->next, emit.number(backlog->first));
+  }
+  emit.unrolled(Batches(flush).count, 1, "batch", [&](Int batch) {
+    flusher.feed(batch, scope);
+    backlog ? emit.when(batch < backlog->first, [&] { call(emit, *backlog, batch); }) : flusher.store(batch, scope);
   });
+}
+
+// Registers can only be indexed by constants, so each batch has a call of its own.
+void Lowering::lower(tile::FlushHeldOp step) {
+  const Backlog& backlog = backlogs.at(step.getTile());
+  const Int next = emit(emit.get(backlog.next));
+  emit.when(next < backlog.end, [&] {
+    emit.unrolled(backlog.end - backlog.first, 1, "held", [&](Int held) {
+      const Int batch = held + backlog.first;
+      emit.when(step.getAll() ? batch >= next : equal(batch, next), [&] { call(emit, backlog, batch); });
+    });
+    emit.set(backlog.next, step.getAll() ? emit.number(backlog.end) : next + 1);
+  });
+  // Where the next flush may be skipped, the compiler would keep these registers for nothing.
+  if (!step.getAll() || !step->getNextNode() || step->getBlock() == backlog.block) return;
+  const Value zero = emit.zero(tile::scalar_type(emit.getContext(), dtype_of(step.getTile())));
+  emit.unrolled(layout_of(step.getTile())->registers(), 1, "r",
+                [&](Int index) { emit.set(fragments.at(step.getTile()), zero, index); });
 }
 
 }  // namespace kiln::compiler

@@ -84,6 +84,9 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
   set_range(thread, 0, most - 1);
   warp = emit(named(emit.read("warp_index", {}, emit.getI32Type()), "warp"));
   set_range(warp, 0, most / layout::warp_size - 1);
+  origin = has_roles ? emit(named(emit.compute("shared_origin", {}, emit.getI32Type()), "origin")) : emit.number(0);
+  rank = emit(named(emit.compute("cluster_rank", {}, emit.getI32Type()), "rank"));
+  set_range(rank, 0, program.cluster - 1);
   if (has_roles || !program.dependent_launch) return;
   emit.comment("the kernel before may still be running until here");
   for (const char* step : {"wait_for_earlier_grids", "let_later_grids_start", "hold_loads"}) emit.call(step);

@@ -11,6 +11,9 @@
 
 namespace kiln::compiler {
 
+/// Named barriers. 0 is the whole block's, and a block with roles has at most seven warpgroups of the author's.
+inline constexpr int consumers_barrier = 1, first_turn_barrier = 2, first_team_barrier = 9;
+
 /// One iteration of a parallel loop.
 struct Iteration {
   std::function<Int(mlir::Operation*)> register_of;  // for an access to a fragment
@@ -53,6 +56,15 @@ struct RingState {
   bool by_async = false, feeds_wgmma = false, written_by_consumer = false;
 };
 
+/// The batches that a flush holds back.
+struct Backlog {
+  int first = 0, end = 0;
+  mlir::Block* block = nullptr;                     // of the flush
+  mlir::Value next;                                 // a variable, which is `end` if none is left
+  mlir::Value store;                                // the routine that stores one
+  llvm::MapVector<mlir::Value, mlir::Value> saved;  // a variable for each value that says where they go
+};
+
 struct Lowering {
   Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Program& description,
            std::vector<MatrixCall>& matrix_calls);
@@ -66,6 +78,9 @@ struct Lowering {
   bool has_roles, has_wgmma;
   Emitter emit;
 
+  Int origin;  // of shared memory, for the offsets of the hottest loops
+  Int rank;    // in the cluster
+
   // Of the running role.
   Int thread, warp;    // `warp` is known to be the same in all lanes
   bool alone = false;  // one thread runs the producer
@@ -74,6 +89,7 @@ struct Lowering {
   llvm::DenseMap<mlir::Operation*, int> argument_numbers;  // dims count apart from scalars and tensors
   llvm::DenseMap<mlir::Value, mlir::Value> fragments;
   llvm::MapVector<mlir::Operation*, RingState> rings;
+  llvm::DenseMap<mlir::Value, Backlog> backlogs;  // by their fragments
 
   // parameters.cpp
   mlir::Value parameter(const runtime::Parameter& description, mlir::Type type, const llvm::Twine& name);
@@ -97,7 +113,9 @@ struct Lowering {
   void lower(tile::MmaOp mma, Scope& scope);
   void lower(tile::MmaWaitOp wait);
   void lower(tile::FetchOp fetch, Scope& scope);
+  void declare_backlog(tile::FlushOp flush, Scope& scope);
   void lower(tile::FlushOp flush, Scope& scope);
+  void lower(tile::FlushHeldOp step);
   void lower(tile::MergeOp merge, Scope& scope);
   void lower(tile::ClusterMergeOp merge, Scope& scope);
   void lower(tile::RolesOp roles, Scope& scope);
@@ -114,7 +132,6 @@ struct Lowering {
   llvm::SmallVector<mlir::Value> barrier_of(mlir::Operation* op);
   /// How far apart the ranks of a cluster's neighbours along an axis of the grid are.
   int rank_stride(int axis) const { return axis == 0 ? 1 : schedule.cluster.at(axis - 1) * rank_stride(axis - 1); }
-  Int rank();
   Int lane() { return thread % layout::warp_size; }
   Int elected() { return emit(emit.call("elect_one", {}, emit.getI1Type())); }
 };

@@ -1,6 +1,7 @@
 // Lowers the merge of a split block's sums, through the workspace or within a cluster.
 #include <fmt/format.h>
 
+#include "compiler/analysis/liveness.h"
 #include "compiler/analysis/reduction.h"
 #include "compiler/lowering/lowering.h"
 
@@ -37,8 +38,7 @@ class Parcel {
   }
 
   // Adds `load(part, element, inside)` for each of `parts` in order. Loads go in batches, which share their wait.
-  void add(int parts, function_ref<Value(Int, Int, Int)> load) {
-    constexpr int most_words = 64;
+  void add(int parts, int most_words, function_ref<Value(Int, Int, Int)> load) {
     int batch = layout_.registers();
     while (batch > width_ && (batch * parts * bits_of(sums_) / 32 > most_words || layout_.registers() % batch != 0))
       batch -= width_;
@@ -90,6 +90,16 @@ class Parcel {
   bool is_exact_;
   int width_;
 };
+
+// The registers that a merge's loads may take. One SM reads all parts, and needs them to hide L2's latency.
+int spare_words_at(Operation* merge) {
+  constexpr int least = 64, for_addresses = 40;
+  const SmallVector<tile::FlushOp> flushes = collect<tile::FlushOp>(kernel_of(merge));
+  const Value flushed = flushes.empty() ? Value() : tile::FlushOp(flushes[0]).getTile();  // comes after the merge
+  auto roles = merge->getParentOfType<tile::RolesOp>();
+  const int free = roles ? static_cast<int>(roles.getRegisters()) - fragment_registers(kernel_of(merge), flushed) : 0;
+  return free - for_addresses >= 2 * least ? 2 * least : least;
+}
 
 SmallVector<Parcel> parcels_of(Lowering& lowering, ValueRange sums) {
   return llvm::map_to_vector(llvm::seq<unsigned>(sums.size()),
@@ -154,7 +164,8 @@ class MemoryMerge {
   // The first two terms of a sum commute, so those parts keep their own. Either way a zero is added once, which gives
   // a sum of negative zeros the same sign whoever comes last.
   void add_all() {
-    constexpr int spare_words = 64, most = 8;
+    constexpr int most = 8;
+    const int spare_words = spare_words_at(merge_);
     emit_.when(number_ >= 2, [&] {
       for (Parcel& parcel : parcels_) parcel.clear();
     });
@@ -165,7 +176,7 @@ class MemoryMerge {
       const OpBuilder::InsertionGuard guard(emit_);
       emit_.setInsertionPointToStart(loop.getBody());
       const Int first = emit_(named(loop.getInductionVar(), "other")), start = emit_(named(start_of(first), "start"));
-      parcel.add(together, [&](Int step, Int element, Int inside) {
+      parcel.add(together, spare_words, [&](Int step, Int element, Int inside) {
         const Int part = first + step, is_needed = (part < count_) & (!equal(part, number_) | (number_ >= 2));
         return emit_.read(parcel.width() == 1 ? "load_global" : fmt::format("load_global<{}>", parcel.width()),
                           {parts_, start + (step * size_ + element), inside & is_needed}, parcel.run_type());
@@ -201,7 +212,7 @@ void Lowering::lower(tile::ClusterMergeOp merge, Scope& scope) {
   emit.call("sync_cluster_memory");
   emit.when(is_first, [&] {
     for (Parcel& parcel : parcels) {
-      parcel.add(schedule.splits - 1, [&](Int part, Int element, Int inside) {
+      parcel.add(schedule.splits - 1, spare_words_at(merge), [&](Int part, Int element, Int inside) {
         const Type run = VectorType::get(parcel.width(), parcel.element());
         const Value values =
             emit.read(fmt::format("load_from_rank<{}, {}>", simt::spelling(parcel.element()), parcel.width()),

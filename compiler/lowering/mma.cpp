@@ -18,7 +18,7 @@ class Descriptor {
       : emit_(lowering.emit),
         view_(MatrixView::of(tile, depth_axis)),
         layout_(shared_layout_of(tile)),
-        base_(lowering.slot_of(view_.root)) {
+        base_(lowering.origin + lowering.slot_of(view_.root)) {
     for (const auto& offsets : view_.offsets) {
       Int& sum = start_.emplace_back(emit_.number(0));
       for (const Value offset : offsets) sum = sum + scope[offset];

@@ -3,7 +3,6 @@
 
 #include "compiler/analysis/effects.h"
 #include "compiler/lowering/lowering.h"
-#include "compiler/lowering/occupancy.h"
 
 namespace kiln::compiler {
 
@@ -12,7 +11,6 @@ using namespace mlir;
 namespace {
 
 constexpr int barrier_bytes = 8, warpgroup = 128;
-constexpr int consumers_barrier = 1, first_turn_barrier = 2;  // named barriers; 0 is the whole block's
 
 int stages_of(tile::RingOp ring) { return static_cast<int>(ring.getStages()); }
 
@@ -37,14 +35,16 @@ void advance(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
 }
 
 // A ring's "full" barriers come first, then its "empty" ones.
-Int barrier_at(tile::RingOp ring, Int slot, bool empty) {
-  return slot * barrier_bytes + (static_cast<int>(*ring.getBarriers()) + (empty ? stages_of(ring) * barrier_bytes : 0));
+Int barrier_at(const Lowering& lowering, tile::RingOp ring, Int slot, bool empty) {
+  return lowering.origin + slot * barrier_bytes +
+         (static_cast<int>(*ring.getBarriers()) + (empty ? stages_of(ring) * barrier_bytes : 0));
 }
 
-void take(Emitter& emit, tile::RingOp ring, const Cursor& cursor, bool empty) {
+void take(Lowering& lowering, tile::RingOp ring, const Cursor& cursor, bool empty) {
+  Emitter& emit = lowering.emit;
   advance(emit, ring, cursor);
   if (ring.getHanded())
-    emit.call("wait_barrier", {barrier_at(ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
+    emit.call("wait_barrier", {barrier_at(lowering, ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
 }
 
 // The blocks that fill one block's slots, which are those whose slots it fills: as the bits in which their ranks differ
@@ -69,8 +69,8 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
       const Int fillers = emit.number(producers + (state.by_async ? producers * layout::warp_size : 0));
       const Int readers = select(lowering.shares, std::ssize(sharers_of(lowering, state)) * consumers, consumers);
       emit.unrolled(stages_of(ring), 1, "slot", [&](Int slot) {
-        emit.call("init_barrier", {barrier_at(ring, slot, /*empty=*/false), fillers});
-        emit.call("init_barrier", {barrier_at(ring, slot, /*empty=*/true), readers});
+        emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/false), fillers});
+        emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/true), readers});
       });
     }
     emit.call("fence_barrier_init");
@@ -89,7 +89,7 @@ void run_producer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
     if (state.multicast_axes == 0) continue;
     auto ring = cast<tile::RingOp>(op);
     emit.comment("stay until the other blocks have freed every slot, since they signal this one");
-    emit.repeat(stages_of(ring), 1, 1, "slot", [&](Int) { take(emit, ring, state.fill, /*empty=*/true); });
+    emit.repeat(stages_of(ring), 1, 1, "slot", [&](Int) { take(lowering, ring, state.fill, /*empty=*/true); });
   }
   if (llvm::none_of(lowering.rings, [](const auto& entry) {
         return entry.second.by_async && cast<tile::RingOp>(entry.first).getHanded();
@@ -147,7 +147,7 @@ Int Lowering::slot_of(Value tile) {
 }
 
 Int Lowering::fill_barrier(tile::RingOp ring) {
-  return barrier_at(ring, slot_at(emit, ring, rings[ring].fill), /*empty=*/false);
+  return barrier_at(*this, ring, slot_at(emit, ring, rings[ring].fill), /*empty=*/false);
 }
 
 void Lowering::lower_ring_step(Operation* step) {
@@ -156,7 +156,7 @@ void Lowering::lower_ring_step(Operation* step) {
 
   if (isa<tile::AcquireOp>(step)) {
     state.filling = true;
-    take(emit, ring, state.fill, /*empty=*/true);
+    take(*this, ring, state.fill, /*empty=*/true);
     state.expected_bytes = emit.number(0);
   } else if (isa<tile::CommitOp>(step)) {
     state.filling = false;
@@ -166,11 +166,11 @@ void Lowering::lower_ring_step(Operation* step) {
     emit.call("sync_warp");
     emit.when(equal(lane(), 0), [&] { emit.call("arrive", fill_barrier(ring).value); });
   } else if (isa<tile::WaitOp>(step)) {
-    take(emit, ring, state.read, /*empty=*/false);
+    take(*this, ring, state.read, /*empty=*/false);
     if (ring.getHanded() && state.by_async && state.feeds_wgmma) emit.call("fence_async_shared");
   } else {
     advance(emit, ring, state.free);
-    const Int barrier = barrier_at(ring, slot_at(emit, ring, state.free), /*empty=*/true);
+    const Int barrier = barrier_at(*this, ring, slot_at(emit, ring, state.free), /*empty=*/true);
     if (state.written_by_consumer) emit.call("fence_async_shared");
     // A wait for a wgmma has brought the warp together already; its own loads have not.
     auto reads_plainly = [](Value tile) {
@@ -187,14 +187,8 @@ void Lowering::lower_ring_step(Operation* step) {
         difference = select(equal(lane(), static_cast<int>(number)), bits, difference);
     }
     emit.when(lane() < select(shares, std::ssize(sharers), 1),
-              [&] { emit.call("arrive_in_cluster", {barrier, difference ^ rank()}); });
+              [&] { emit.call("arrive_in_cluster", {barrier, difference ^ rank}); });
   }
-}
-
-Int Lowering::rank() {
-  const Value number = emit.compute("cluster_rank", {}, emit.getI32Type());
-  set_range(number, 0, program.cluster - 1);
-  return emit(number);
 }
 
 SmallVector<Value> Lowering::barrier_of(Operation* op) {
@@ -222,10 +216,10 @@ void Lowering::lower_turn(Operation* op) {
 }
 
 void Lowering::lower(tile::RolesOp roles, Scope& scope) {
-  const Occupancy occupancy = plan_occupancy(roles, program.shared_bytes);
-  program.threads = occupancy.threads;
-  function.setThreads(occupancy.threads);
-  function.setBlocksPerSm(occupancy.blocks);
+  const int consumers = threads_of(roles), producers = static_cast<int>(roles.getWarps()) * layout::warp_size;
+  program.threads = consumers + producers + static_cast<int>(roles.getIdleWarps()) * layout::warp_size;
+  function.setThreads(program.threads);
+  function.setBlocksPerSm(roles.getBlocks());
   shares = roles.getShares() ? emit(scope[roles.getShares()]) : emit.truth(false);
   const Int whole_thread = thread, whole_warp = warp;
   auto enter = [&](int first, int count) {
@@ -237,8 +231,8 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
     thread = within(whole_thread, 1);
     warp = within(whole_warp, layout::warp_size);
   };
-  auto resize = [&](StringRef how, int registers) {
-    if (registers > 0) emit.call(how + "_registers<" + Twine(registers) + ">");
+  auto resize = [&](StringRef how, unsigned registers) {
+    if (roles.getProducerRegisters()) emit.call(how + "_registers<" + Twine(registers) + ">");
   };
 
   set_up_barriers(*this, roles);
@@ -248,15 +242,13 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
   emit.call("wait_for_earlier_grids");
   emit.call("let_later_grids_start");
 
-  const int consumers = threads_of(roles), producers = static_cast<int>(roles.getWarps()) * layout::warp_size;
   emit.branch(
       warp >= consumers / layout::warp_size,
       [&] {
         emit.comment("the producer fills the rings");
-        resize("shrink", occupancy.producer_registers);
+        resize("shrink", roles.getProducerRegisters().value_or(0));
         alone = llvm::none_of(roles.getProducer().getOps(), [](Operation& op) { return holds<tile::ParallelOp>(&op); });
-        emit.when(consumers + producers < occupancy.threads ? warp < (consumers + producers) / layout::warp_size
-                                                            : emit.truth(true),
+        emit.when(roles.getIdleWarps() > 0 ? warp < (consumers + producers) / layout::warp_size : emit.truth(true),
                   [&] {
                     enter(consumers, producers);
                     emit.when(alone ? elected() : emit.truth(true), [&] { run_producer(*this, roles, scope); });
@@ -268,7 +260,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
       },
       [&] {
         emit.comment("the author's threads do the rest");
-        resize("grow", occupancy.consumer_registers);
+        resize("grow", roles.getRegisters());
         enter(0, consumers);
         run_consumer(*this, roles, scope);
       });

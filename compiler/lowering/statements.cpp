@@ -153,7 +153,7 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
       .Case<CommitOp, AcquireOp, WaitOp, ReleaseOp>([&](Operation* step) { lower_ring_step(step); })
       .Case<ParallelOp, MmaOp, FetchOp, FlushOp, MergeOp, ClusterMergeOp, RolesOp>(
           [&](auto typed) { lower(typed, scope); })
-      .Case<WarpReduceOp, MmaWaitOp, RingOp, BarrierOp>([&](auto typed) { lower(typed); })
+      .Case<WarpReduceOp, MmaWaitOp, FlushHeldOp, RingOp, BarrierOp>([&](auto typed) { lower(typed); })
       .Case<TakeTurnOp, PassTurnOp>([&](Operation* turn) { lower_turn(turn); })
       .Case<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
           [&](Operation* control) { lower_control(*this, control, scope); })
@@ -161,6 +161,9 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         if (!is_fragment(alloc) || alloc->use_empty()) return;
         fragments[alloc] =
             emit.array(without_sign(alloc.getType().getElement()), layout_of(op)->registers(), name_of(alloc));
+        for (Operation* user : alloc->getUsers()) {
+          if (auto flush = dyn_cast<FlushOp>(user); flush && flush.getHeld() > 0) declare_backlog(flush, scope);
+        }
       })
       .Case([&](FillOp fill) {
         const Value value = scope[fill.getValue()];

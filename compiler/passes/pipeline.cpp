@@ -60,7 +60,10 @@ ArrayRef<Pass> tile_passes() {
       {"take-turns", "Let warpgroups take turns at the tensor cores", take_turns},
       {"unswitch-masks", "Drop masks from interior tiles", unswitch_masks},
       {"expand-fetches", "Spell out each fetch and its fallback", expand_fetches},
+      {"mark-edges", "Find the fetches that need not fill the same zeros again", mark_edges},
       {"warm-cache", "Ask L2 for the first tiles while the kernel before still runs", warm_cache},
+      {"plan-registers", "Share an SM's registers among blocks and roles", plan_registers},
+      {"defer-stores", "Store a block's results during the next one's gemms", defer_stores},
       {"check-layouts", "Verify that every thread holds what it uses", check_layouts},
   });
   return passes;

@@ -69,6 +69,13 @@ def Simt_CallOp : Simt_Op<"call", [DeclareOpInterfaceMethods<MemoryEffectsOpInte
   let assemblyFormat = "$callee `(` $values `)` attr-dict `:` functional-type($values, results)";
 }
 
+def Simt_RoutineOp : Simt_Op<"routine", [NoTerminator, SingleBlock]> {
+  let summary = "A lambda that is always inlined. The block's arguments are its parameters";
+  let results = (outs Simt_Opaque:$result);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$bodyRegion attr-dict `->` qualified(type($result))";
+}
+
 def Simt_CommentOp : Simt_Op<"comment"> {
   let summary = "Says which of the author's statements the ops after it carry out";
   let arguments = (ins StrAttr:$text);

@@ -17,26 +17,43 @@ def Tile_CheckOp : Tile_Op<"check", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$value `from` $low `to` $high `,` $text attr-dict `:` type($value)";
 }
 
-def Tile_FetchOp : Tile_Op<"fetch"> {
+def Tile_FetchOp : Tile_Op<"fetch", [AttrSizedOperandSegments]> {
   let summary = "Copies a window into a whole shared tile of its type. The tile's axes lie along the tensor's `axes`";
   let description = [{
     `engine` is the fastest means that may apply; where only the device can tell, the threads copy if it does not.
     With `multicast`, the blocks of a cluster along that axis of the grid fetch the same window, and each loads its
-    share for all. With `to_cache` it only asks L2 for that, and the tile just gives the shape.
+    share for all. With `to_cache` it only asks L2 for that, and the tile just gives the shape. Where `once`
+    holds, no other cluster fetches these windows.
+
+    Along the tile's axis `edge`, the tensor's end stays where it is for `edge_loops` loops around the fetch, so slots
+    keep the zeros beyond it. If only the device knows that end, the lines before it come in boxes of `strip`.
   }];
   let arguments = (ins Arg<Tile_Tensor, "", [MemRead]>:$tensor, Variadic<Tile_Index>:$indices,
-                       Arg<Tile_Buffer, "", [MemWrite]>:$tile, DenseI32ArrayAttr:$axes,
-                       DefaultValuedAttr<Tile_Engine, "::kiln::tile::Engine::threads">:$engine,
-                       OptionalAttr<I32Attr>:$multicast, UnitAttr:$to_cache);
-  let assemblyFormat = "$tensor `[` $indices `]` `to` $tile `by` $engine attr-dict `:` type(operands)";
+                       Arg<Tile_Buffer, "", [MemWrite]>:$tile, Optional<I1>:$once, DenseI32ArrayAttr:$axes,
+                       OptionalAttr<I32Attr>:$multicast, OptionalAttr<I32Attr>:$edge, OptionalAttr<I32Attr>:$strip,
+                       DefaultValuedAttr<Tile_Engine, "::kiln::tile::Engine::threads">:$engine, UnitAttr:$to_cache,
+                       DefaultValuedAttr<I32Attr, "0">:$edge_loops);
+  let assemblyFormat = [{
+    $tensor `[` $indices `]` `to` $tile `by` $engine (`once` $once^)? attr-dict `:` type(operands)
+  }];
 }
 
 def Tile_FlushOp : Tile_Op<"flush"> {
-  let summary = "Stores a fragment by TMA. Each warp passes its part, piece by piece, through its own part of `staging`";
-  let description = [{ `staging` has the shape (warps times buffers, a piece's lines, a piece's line). }];
+  let summary = "Stores a fragment by TMA. Each team of `warps` passes its part through its own part of `staging`";
+  let description = [{
+    `staging` has the shape (teams times buffers, the pieces of a batch, a piece's lines, a piece's line). The last
+    `held` batches stay in the fragment, for a `tile.flush_held`.
+  }];
   let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$tile, Arg<Tile_Tensor, "", [MemWrite]>:$tensor,
-                       Variadic<Tile_Index>:$indices, Arg<Tile_Buffer, "", [MemWrite]>:$staging, DenseI32ArrayAttr:$axes);
+                       Variadic<Tile_Index>:$indices, Arg<Tile_Buffer, "", [MemWrite]>:$staging, DenseI32ArrayAttr:$axes,
+                       DefaultValuedAttr<I32Attr, "1">:$warps, DefaultValuedAttr<I32Attr, "0">:$held);
   let assemblyFormat = "$tile `to` $tensor `[` $indices `]` `through` $staging attr-dict `:` type(operands)";
+}
+
+def Tile_FlushHeldOp : Tile_Op<"flush_held"> {
+  let summary = "Stores the next batch, or `all`, that the last flush of `tile` has held back, if there is any";
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead, MemWrite]>:$tile, UnitAttr:$all);
+  let assemblyFormat = "$tile attr-dict `:` type(operands)";
 }
 
 def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments]> {
@@ -77,8 +94,15 @@ def Tile_BlockOp : Tile_Op<"block", [Pure]> {
 
 def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
   let summary = "Two programs side by side: `warps` added warps fill the rings, and the author's threads do the rest";
-  let description = [{ The blocks of a cluster share their multicast rings while `shares` holds. }];
-  let arguments = (ins I32Attr:$warps, Optional<I1>:$shares);
+  let description = [{
+    The blocks of a cluster share their multicast rings while `shares` holds.
+
+    A block has `idle_warps` more, and `blocks` of them fit on an SM. Each of the author's threads may use `registers`.
+    Where `producer_registers` is given, the other warps hand them all that they have beyond it.
+  }];
+  let arguments = (ins I32Attr:$warps, Optional<I1>:$shares, OptionalAttr<I32Attr>:$producer_registers,
+                       DefaultValuedAttr<I32Attr, "0">:$idle_warps, DefaultValuedAttr<I32Attr, "1">:$blocks,
+                       DefaultValuedAttr<I32Attr, "0">:$registers);
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "(`shares` $shares^)? attr-dict-with-keyword `producer` $producer `consumer` $consumer";
 }

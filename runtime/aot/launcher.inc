@@ -301,11 +301,11 @@ static int kiln_find_zeros(struct kiln_call* call, int64_t* address) {
 }
 
 static int kiln_encode(struct kiln_call* call, struct kiln_map* map, int64_t base, int type, int rank, uint64_t* extents,
-                       uint64_t* strides, const uint32_t* box, int swizzle) {
+                       uint64_t* strides, const uint32_t* box, int swizzle, int promotion) {
   static const uint32_t steps[5] = {1, 1, 1, 1, 1};
   if (kiln_settle_map(rank, extents, strides)) KILN_TRY(kiln_find_zeros(call, &base));
   return -cuTensorMapEncodeTiled(map, type, (uint32_t)rank, (void*)(intptr_t)base, extents, strides, box, steps, 0,
-                                 swizzle, KILN_PROMOTION, 0);
+                                 swizzle, promotion, 0);
 }
 
 static int kiln_start(struct kiln_call* call, int64_t wanted, void** parameters) {

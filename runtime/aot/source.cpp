@@ -74,7 +74,7 @@ class Writer {
     line("#include \"{}.h\"\n\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n", name_);
     line("#pragma GCC diagnostic ignored \"-Wunused-function\"\n");
     line("#define KILN_DIMS {}\n#define KILN_ARGUMENTS {}", signature_.dims.size(), argument_count());
-    line("#define KILN_VARIANTS {}\n#define KILN_PROMOTION {}", variants_.size(), cuda::map_promotion_code);
+    line("#define KILN_VARIANTS {}", variants_.size());
     line("#define KILN_HAS_LAST_WORDS {:d}", std::ranges::any_of(variants_, [](const Embedded& each) {
            return std::ranges::count(each.program.parameters, Parameter::Kind::last_words, &Parameter::kind) > 0;
          }));
@@ -150,9 +150,9 @@ class Writer {
     line("    uint64_t extents[5] = {{{}}};\n    uint64_t strides[5] = {{{}}};", list(map.extents), list(map.strides));
     line("    uint32_t box[5] = {{{}}};", fmt::join(map.box, ", "));
     if (map.edge >= 0) line("    box[{0}] = kiln_edge_of(extents[{0}], box[{0}]);", map.edge);
-    line("    KILN_TRY(kiln_encode(call, &{}, call->arg[{}][0], {}, {}, extents, strides, box, {}));\n  }}", name,
+    line("    KILN_TRY(kiln_encode(call, &{}, call->arg[{}][0], {}, {}, extents, strides, box, {}, {}));\n  }}", name,
          map.argument, cuda::map_type_code(map.element_bytes), map.box.size(),
-         cuda::map_swizzle_code(map.swizzle_bytes));
+         cuda::map_swizzle_code(map.swizzle_bytes), cuda::map_promotion_code(map.is_stored));
   }
 
   // Writes what computes a parameter, and gives the expression for its address.

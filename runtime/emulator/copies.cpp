@@ -62,7 +62,8 @@ void check_box(const Thread& thread, const PlainTensorMap& map, int offset, std:
   if (std::int64_t{coordinates[0]} * map.element_bytes % chunk_bytes != 0) {
     thread.report(fmt::format("misaligned: a TMA box starts at element {}, off a 16-byte boundary", coordinates[0]));
   }
-  const int alignment = 8 * static_cast<int>(map.swizzle_bytes);
+  // The widest swizzle follows the address on an H100, wherever a box starts.
+  const int alignment = map.swizzle_bytes == 128 ? 128 : 8 * static_cast<int>(map.swizzle_bytes);
   if (offset % alignment != 0) {
     thread.report(fmt::format("misaligned: this TMA box needs shared memory aligned to {} bytes, not offset {}",
                               alignment, offset));

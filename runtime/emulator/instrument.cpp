@@ -159,7 +159,8 @@ class Rewriter {
         take();
         loop_body(line);
       }
-      while (next_ != ";" && next_ != "}") take_group();
+      const bool declares_lambda = next_ == "auto";
+      while (next_ != ";" && next_ != "}") declares_lambda&& next_ == "{" ? statement() : take_group();
       if (next_ == ";") take();
     }
   }

@@ -27,6 +27,7 @@ struct PlainTensorMap {
   std::uint32_t box[5] = {};
   std::uint64_t extents[5] = {};
   std::uint64_t strides[4] = {};  // in bytes, for dimensions 1 and up
+  bool is_stored = false;
 
   bool operator==(const PlainTensorMap&) const = default;
 };

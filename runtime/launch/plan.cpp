@@ -90,6 +90,7 @@ PlainTensorMap Plan::plain_map(int index, const Frame& frame, MapEncoder& encode
   plain.rank = rank;
   plain.element_bytes = map.element_bytes;
   plain.swizzle_bytes = map.swizzle_bytes;
+  plain.is_stored = map.is_stored;
   for (int axis = 0; axis < rank; ++axis) {
     plain.box[axis] = map.box[axis];
     plain.extents[axis] = frame.slots[maps_[index].extents[axis]];

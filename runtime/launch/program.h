@@ -23,6 +23,7 @@ struct TensorMap {
   std::vector<int> box;
   int swizzle_bytes = 16;  // 16 means none
   int edge = -1;           // a dimension along which the box shrinks to what whole boxes leave over of the extent
+  bool is_stored = false;  // through it, and never loaded
 };
 
 /// One parameter of the `__global__` function.

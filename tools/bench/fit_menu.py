@@ -18,14 +18,29 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from forms import HELD_OUT, OTHER_LAYERS, ROOT, TABLE, Form, Shape, Times, Ways, all_forms, read_times, shapes_of
+from forms import (
+    FITTED,
+    HELD_OUT,
+    OTHER_LAYERS,
+    ROOT,
+    TABLE,
+    Form,
+    Shape,
+    Times,
+    Ways,
+    all_forms,
+    forms_in,
+    ragged,
+    read_times,
+    shapes_of,
+)
 from layers import LAYERS
 from network import Network
 
-FITTED = ROOT / "compiler/operators/gemm/fitted"
 HEADER = "// Written by tools/bench/fit_menu.py.\n"
-MENU_SIZES = {"plain": 56, "promoting": 24}
-NETWORKS, WARINESS = 8, 2.0
+MENU_SIZES = {"plain": 96, "promoting": 30}
+WEIGHTS = {"decode": 0.3, "prefill": 2, "other": 0.5}  # a share of a long product is more time
+NETWORKS, WARINESS = 8, 1.5
 Floats = NDArray[np.float64]
 
 
@@ -65,16 +80,17 @@ def drawn_shapes() -> list[Shape]:
         mixed = [(rng.choice(layers)[0], rng.choice(layers)[1]) for _ in layers]
         drawn = shapes_of(seed, rng.sample(layers, len(layers))) + shapes_of(seed, mixed)
         shapes += [shape for shape in drawn if shape.is_fp8 or seed < 112]
-    return shapes
+    return shapes + ragged(shapes)
 
 
 def choose_menu(ways: Ways, logs: Floats, size: int, needed: list[Form]) -> list[Form]:
     """Those that lose least against all forms of their type, where one large loss counts more than many small ones."""
     cost = np.full((len(ways.forms), len(ways.shapes)), np.inf)
     np.minimum.at(cost, (ways.form, ways.shape), logs)
-    cost = cost[:, [shape.is_fp8 == needed[0].is_fp8 for shape in ways.shapes]]
+    weights = np.array([WEIGHTS.get(shape.family, 1) * (shape.is_fp8 == needed[0].is_fp8) for shape in ways.shapes])
+    cost = cost[:, weights > 0]
     lost = np.minimum(cost - cost.min(0), 1)
-    lost += 15 * lost**2
+    lost = (lost + 30 * lost**2) * weights[weights > 0]
     fixed, menu = [ways.forms.index(form) for form in needed], list[int]()
     for _ in range(4 * size):  # once it is full, the oldest must win its place again
         menu = menu[-(size - len(fixed) - 1) :]
@@ -104,7 +120,7 @@ def network_lines(network: Network) -> Iterator[str]:
 
 
 def fit(program: Path, times: Times) -> None:
-    forms = sorted({way[0] for each in times.values() for way in each if way} & set(all_forms()))
+    forms = sorted({*forms_in(times)} & {*all_forms()})
     timed = Ways(program, list(times), forms)
     drawn = Ways(program, drawn_shapes() + [shape for shape in times if shape.seed not in HELD_OUT], forms)
     logs = wary_times(timed, timed.measured(times), drawn)

@@ -2,6 +2,8 @@
 
 import csv
 import lzma
+import random
+import re
 import subprocess
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,8 +17,9 @@ from layers import LAYERS, model_shapes
 
 ROOT = Path(__file__).resolve().parents[2]
 TABLE = ROOT / "tools/bench/h100.csv.xz"
+FITTED = ROOT / "compiler/operators/gemm/fitted"
 HELD_OUT = (2, 3)  # the seeds that nothing is fitted to
-TRAITS = 27
+TRAITS = 33
 # (N, K) of other models than those of `LAYERS`.
 OTHER_LAYERS = (
     *((4096, 4096), (11008, 4096), (4096, 11008), (12288, 4096), (2304, 768), (768, 3072), (2048, 2048), (16384, 2048)),
@@ -31,19 +34,19 @@ OTHER_SIZES = (
 # The columns to try for each count of the instructions' rows: by whether it is fp8, and whether the product is swapped.
 WIDTHS: dict[tuple[bool, bool], dict[int, Sequence[int]]] = {
     (False, True): {
-        64: (8, 16, 32, 48, 64, 80, 96, 128, 160),
-        128: range(16, 257, 16),
-        192: (16, 48, 96, 128, 160, 192),
-        256: (16, 32, 64, 96, 128, 144, 160),
+        64: range(8, 161, 8),
+        128: range(16, 257, 8),
+        192: (*range(48, 193, 8), 208),
+        256: range(32, 169, 8),
     },
     (False, False): {
         16: (32, 40, 48, 56, 64, 112),
         64: (*range(16, 65, 8), 80, 96, 112, 128, 192, 256),
         128: (*range(32, 257, 16), 288, 320),
-        192: (128, 192),
-        256: (112, 128, 160),
+        192: (128, 160, 192),
+        256: (96, 112, 128, 144, 160),
     },
-    (True, True): {64: (8, 16, 32, 64), 128: (8, 16, 32, 64, 96, 128)},
+    (True, True): {64: (8, 16, 32, 48, 64, 96), 128: (8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160)},
     (True, False): {
         64: (16, 32, 48, 64, 96, 128),
         128: (*range(32, 161, 16), 192, 224, 256),
@@ -51,6 +54,7 @@ WIDTHS: dict[tuple[bool, bool], dict[int, Sequence[int]]] = {
         256: (112, 128),
     },
 }
+THREADS = {16: 128, 64: 128, 128: 256, 192: 384, 256: 256}  # for those rows
 
 
 class Shape(NamedTuple):
@@ -100,18 +104,17 @@ Times = dict[Shape, dict[tuple[Form, int] | None, float]]
 
 
 def _stages(is_fp8: bool, m: int, n: int, depth: int, threads: int) -> int:
-    """As many as fit beside the scales and the staged stores."""
-    room, stage = (222 if is_fp8 else 226) << 10, (m + n) * depth + is_fp8 * max(4 * m, 128)
-    tight = ((192, 256), (256, 256), (320, 256)) if is_fp8 else ((192, 128), (320, 256), (320, 384))
-    return min(12, (room - 64 * threads) // stage - ((m + n, threads) in tight))
+    """As many as fit beside the barriers, the scales and the staged stores."""
+    room, stage = (227 << 10) - 256 - is_fp8 * 3072, (m + n) * depth + is_fp8 * -(-m // 32) * depth
+    return min(12, (room - min(64 * threads, 2 * m * n)) // stage)
 
 
 def _placements(m: int, n: int) -> Iterator[tuple[int, int, int]]:
-    for tall, wide in ((1, 1), (2, 1), (1, 2), (2, 2), (1, 4), (4, 1)):
-        if n % (8 * tall) or m % (8 * wide) or (tall * wide > 2 and not 64 * 32 <= m * n <= 128 * 144):
+    for tall, wide in ((1, 1), (2, 1), (1, 2), (2, 2), (1, 4), (4, 1), (2, 4), (4, 2)):
+        if tall * wide > 2 and not 64 * 32 <= m * n <= (128 * 144 if tall * wide == 4 else 128 * 80):
             continue
         yield tall, wide, 0
-        if tall * wide <= 2 and m * n <= 128 * 256 and (tall * wide == 1 or m * n >= 64 * 128):
+        if tall * wide <= 2 and m * n <= 128 * 256 and (tall * wide == 1 or m * n >= 64 * 48):
             yield tall, wide, 1
     yield from ((1, 1, parts) for parts in (2, 4, 8) if m * n <= 128 * 96 and m * n * (parts - 1) <= 128 * 128)
 
@@ -120,10 +123,26 @@ def all_forms() -> Iterator[Form]:
     for (is_fp8, swapped), widths in WIDTHS.items():
         for rows, columns in ((rows, columns) for rows, each in widths.items() for columns in each):
             m, n = (columns, rows) if swapped else (rows, columns)
-            depth = 256 if not is_fp8 and (rows + columns <= 128 or (rows == 128 and columns <= 32)) else 128
-            threads = {128: 256, 192: 384, 256: 256}.get(rows, 128)
-            tile = (int(is_fp8), m, n, depth, threads, _stages(is_fp8, m, n, depth, threads), int(swapped))
-            yield from (Form(*tile, *placement) for placement in _placements(m, n))
+            # A trip takes some 220 cycles however small it is. One of fp8 may form two products in turn.
+            is_small = rows + columns <= (152 if rows < 128 else 168)
+            depths = (128, 256) if is_fp8 and rows <= 128 and columns <= 128 else (256 if is_small else 128,)
+            for depth in depths:
+                tile = (
+                    int(is_fp8),
+                    m,
+                    n,
+                    depth,
+                    THREADS[rows],
+                    _stages(is_fp8, m, n, depth, THREADS[rows]),
+                    int(swapped),
+                )
+                yield from (Form(*tile, *placement) for placement in _placements(m, n))
+
+
+def menu_forms() -> list[Form]:
+    lists = (FITTED / "forms.inc").read_text().replace("true", "1").replace("false", "0").split("constexpr")[1:]
+    rows = [(is_fp8, row) for is_fp8, text in enumerate(lists) for row in re.findall(r"{(\d.*)}", text)]
+    return [Form(is_fp8, *map(int, row.split(","))) for is_fp8, row in rows]
 
 
 def shapes_of(seed: int, layers: Sequence[tuple[int, int]] = LAYERS) -> list[Shape]:
@@ -136,10 +155,25 @@ def shapes_of(seed: int, layers: Sequence[tuple[int, int]] = LAYERS) -> list[Sha
 def timed_shapes() -> list[Shape]:
     return [
         *(shape for seed in (1, *HELD_OUT, 13) for shape in shapes_of(seed)),
+        *(shape for seed in range(14, 18) for shape in shapes_of(seed) if shape.is_fp8),
         *shapes_of(11, OTHER_LAYERS),
         *shapes_of(12, OTHER_LAYERS[::-1]),
         *(Shape("other", 0, *sizes) for sizes in OTHER_SIZES),
     ]
+
+
+def ragged(shapes: Sequence[Shape]) -> list[Shape]:
+    """A few of them, with rows that lie across cache lines."""
+    return [shape._replace(family="other", k=shape.k + 8) for shape in shapes[::16] if not shape.is_fp8]
+
+
+def further_shapes() -> list[Shape]:
+    """Those on which only the menu is timed. Few tokens are the easiest to choose for, so fewer of those."""
+    layers = [*LAYERS, *OTHER_LAYERS]
+    shapes = [
+        shape for seed in range(20, 26) for shape in shapes_of(seed, random.Random(seed).sample(layers, len(layers)))
+    ]
+    return [shape for shape in shapes if shape.family != "decode" or shape.seed == 20] + ragged(shapes)
 
 
 class Ways:
@@ -179,3 +213,7 @@ def read_times(path: Path) -> Times:
             shape = Shape(family, *map(int, fields[:4]))
             times[shape][(Form(*way[:-1]), way[-1]) if way else None] = float(fields[4])
     return dict(times)
+
+
+def forms_in(times: Times) -> list[Form]:
+    return sorted({way[0] for each in times.values() for way in each if way})

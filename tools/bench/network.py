@@ -55,8 +55,13 @@ class Network:
         weights = [
             (rng.normal(size=size) / size[0] ** 0.5 * (0.1 if size[1] == 1 else 1)).astype("f") for size in sizes
         ]
-        network = Network(inputs.min(0), inputs.max(0), weights, [np.zeros(size[1], "f") for size in sizes])
-        mean, deviation = inputs.mean(0), inputs.std(0)
+        network = Network(
+            inputs.min(0),
+            np.maximum(inputs.max(0), inputs.min(0) + 0.01),
+            weights,
+            [np.zeros(size[1], "f") for size in sizes],
+        )
+        mean, deviation = inputs.mean(0), np.maximum(inputs.std(0), 0.01)
         inputs, shares = (inputs - mean) / deviation, importance / np.bincount(group, importance)[group]
         members = [np.flatnonzero(group == number) for number in np.unique(group)]
         unknowns = network.weights + network.biases

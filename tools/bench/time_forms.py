@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
-"""Times, on an H100, the ways to run each shape of forms.py that the cost model likes best, beside cuBLAS.
+"""Times, on an H100, the ways to run each shape of forms.py that are likely to be fastest, beside cuBLAS.
 
-    python3 time_forms.py [--table FILE] [--costs PROGRAM] [--most N]
+    python3 time_forms.py [FAMILY ...] [--menu] [--table FILE] [--costs PROGRAM]
 
-It writes the table that fit_menu.py reads. With a warm kernel cache it takes a few minutes.
+It renews those shapes' rows in the table that fit_menu.py reads. With a warm kernel cache it takes a few minutes.
 """
 
 import argparse
 import random
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,12 +19,26 @@ import torch
 import kiln
 from cases import Case, Inputs, block_scaled_gemm, gemm
 from drift import steady_times
-from forms import ROOT, TABLE, Form, Shape, Times, Ways, all_forms, timed_shapes, write_times
+from fit_menu import learn
+from forms import (
+    ROOT,
+    TABLE,
+    Form,
+    Shape,
+    Ways,
+    all_forms,
+    forms_in,
+    further_shapes,
+    menu_forms,
+    read_times,
+    timed_shapes,
+    write_times,
+)
 from sweep import overridden
 from yardstick import rotating_inputs
 
 Way = tuple[Form, int]
-REPLAY_CYCLES, MOST_LAUNCHES, FINALISTS = 1e6, 48, 12
+REPLAY_CYCLES, MOST_LAUNCHES, FINALISTS = 1e6, 32, 12
 
 
 def case_of(shape: Shape) -> Case:
@@ -81,28 +94,43 @@ def measure(shape: Shape, ways: list[Way], cycles: float) -> dict[Way | None, fl
     return dict(zip([None, *ways], steady_times(order + finals, times) * 1e3 / launches))
 
 
+def likely_ways(
+    costs: Path, shapes: Sequence[Shape], forms: Sequence[Form], most: int
+) -> dict[Shape, tuple[list[Way], float]]:
+    """For each shape, Kiln's choice and the ways that the last table makes likely, with the cycles of the first."""
+    earlier = read_times(TABLE)
+    timed, ways = Ways(costs, list(earlier), forms_in(earlier)), Ways(costs, shapes, forms)
+    us = timed.measured(earlier)
+    # Half the correction and some noise leave room for what that table did not show.
+    errors = learn(timed, np.isfinite(us), np.log(us))(ways.traits) / 2
+    ranks = np.where(ways.is_chosen, 0, ways.cycles * np.random.default_rng(0).lognormal(errors, 0.025))
+    likely: dict[Shape, tuple[list[Way], float]] = {}
+    for _, cycles, (shape, form, splits) in sorted(zip(ranks, ways.cycles, ways)):
+        taken = likely.setdefault(shape, ([], cycles))[0]
+        if len(taken) < most:
+            taken.append((form, splits))
+    return {shape: likely[shape] for shape in ways.shapes}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--table", type=Path, default=TABLE)
+    parser.add_argument("families", nargs="*")
+    parser.add_argument("--menu", action="store_true", help="time only the menu's kernels, on further shapes")
+    parser.add_argument("--table", type=Path, default=TABLE, help="where to write it")
     parser.add_argument("--costs", type=Path, default=ROOT / "build/bin/kiln-costs")
-    parser.add_argument("--most", type=int, default=100, metavar="N", help="ways for each shape, beside Kiln's choice")
     args = parser.parse_args()
     torch.cuda.set_stream(torch.cuda.Stream())
-    ways = Ways(args.costs, timed_shapes(), list(all_forms()))
-    ranked, cycles = defaultdict(list), dict[Shape, float]()
-    # The noise lets ways in that the model thinks a little worse than their twins.
-    ranks = np.where(ways.is_chosen, 0, ways.cycles * np.random.default_rng(0).lognormal(0, 0.04, len(ways.cycles)))
-    for _, estimate, (shape, form, splits) in sorted(zip(ranks, ways.cycles, ways)):
-        ranked[shape].append((form, splits))
-        cycles.setdefault(shape, estimate)
-    splits_of = {form: splits for each in ranked.values() for form, splits in each[: args.most + 1]}
+    shapes, forms, most = (further_shapes(), menu_forms(), 14) if args.menu else (timed_shapes(), list(all_forms()), 84)
+    shapes = [shape for shape in shapes if not args.families or shape.family in args.families]
+    likely = likely_ways(args.costs, shapes, forms, most)
+    splits_of = {form: splits for ways, _ in likely.values() for form, splits in ways}
     for case, is_fp8 in ((gemm("", 512, 1024, 2048), 0), (block_scaled_gemm(512, 1024, 2048), 1)):
         x = case.make()
         kiln.ops.prepare(partial(call_of(case, way), x) for way in splits_of.items() if way[0].is_fp8 == is_fp8)
-    times: Times = {}
+    times = read_times(args.table if args.table.exists() else TABLE)
     try:
-        for shape in ways.shapes:
-            times[shape] = measure(shape, ranked[shape][: args.most + 1], cycles[shape])
+        for shape, (ways, cycles) in likely.items():
+            times[shape] = measure(shape, ways, cycles)
     finally:
         write_times(times, args.table)
 

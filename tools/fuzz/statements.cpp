@@ -85,7 +85,7 @@ void Generator::program() {
   }
   const bool odd = !tuned_ && choices_.chance(20);
   const int m = tuned_ ? threads_ / 2 : odd ? choices_.between(1, 80) : choices_.pick({64, 64, 128, 128, 16, 32, 192});
-  const int n = tuned_ ? choices_.pick({32, 64, 64, 80, 128})
+  const int n = tuned_ ? choices_.pick({32, 64, 64, 80, 128, 136})
                 : odd  ? choices_.between(1, 80)
                        : std::min(choices_.pick({16, 32, 64, 64, 128, 8, 24, 80, 256}), 160 * threads_ / m / 8 * 8);
   const int height = rows_ * m - (choices_.chance(50) ? choices_.below(m) : 0);

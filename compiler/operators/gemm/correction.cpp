@@ -47,8 +47,10 @@ Traits traits_of(const Machine& machine, const GemmProblem& problem, const GemmC
   const double busy = waves.tail * (in_workspace ? choice.splits : 1) / machine.sms;
   const auto all = [](auto... values) { return Traits{static_cast<float>(values)...}; };
   using std::log2;
-  return all(log2(tile.m), log2(tile.n), log2(tile.threads), log2(choice.stages), choice.swapped,
-             problem.sums != Sums::plain, (choice.swapped ? tile.m : tile.n) % 32 != 0, tile.n % 64 != 0,
+  const auto [rows, columns] = choice.swapped ? std::pair(tile.n, tile.m) : std::pair(tile.m, tile.n);
+  return all(log2(tile.m), log2(tile.n), log2(rows), log2(columns), log2(1.0 / tile.m + 1.0 / tile.n),
+             tile.k * bit_width(problem.a) > 8 * 128, log2(tile.threads), log2(choice.stages), choice.swapped,
+             problem.sums != Sums::plain, columns % 32 != 0, tile.n % 64 != 0,
              // The placement.
              log2(choice.cluster_m), log2(choice.cluster_n), waves.cluster > 2, choice.merge_in_cluster, in_workspace,
              log2(choice.splits),
@@ -59,6 +61,7 @@ Traits traits_of(const Machine& machine, const GemmProblem& problem, const GemmC
              log2(1 + waves.full), std::min(busy, 1.0), waves.full == 0 && busy <= 0.5, busy > 1,
              // What is wasted at the edges.
              waves.down - 1.0 * problem.m / tile.m, waves.across - 1.0 * problem.n / tile.n,
+             log2(waves.down * tile.m / problem.m), log2(waves.across * tile.n / problem.n),
              waves.down * waves.across * problem.batch / waves.blocks);
 }
 

@@ -34,7 +34,7 @@ std::span<const Form> menu_for(Sums sums);
 /// The fastest by `estimate_cycles`, as corrected from the `traits_of` each.
 GemmChoice best_of_menu(const Machine& machine, const GemmProblem& problem);
 
-using Traits = std::array<float, 27>;
+using Traits = std::array<float, 33>;
 
 /// What the error of an estimate of `cycles` may depend on.
 Traits traits_of(const Machine& machine, const GemmProblem& problem, const GemmChoice& choice, double cycles);

@@ -113,51 +113,73 @@ class ColumnScales {
   std::vector<Tile> staged_;
 };
 
-// Each step's product is formed apart and then added: in halves, if it would not fit beside the sums.
+// Adds the product of a `piece` of the tile for one block of K, times its scales. `rows` has those of A.
+void add_scaled(const Block& block, const Tiling& piece, const ColumnScales& column_scales, Value number,
+                const Tile& rows, const Tile& product, const Tile& sums, int top, int left) {
+  // The tile starts at some multiple of `run` in its first block.
+  const int run = std::gcd(block.tiling.n, block_depth), unit = std::gcd(std::gcd(run, piece.n), 8);
+  const int last = std::min((left + piece.n - 1 + block_depth - run) / block_depth, column_scales.count() - 1);
+  const int first = std::min(left / block_depth, last);
+  std::vector<Tile> factors;
+  for (int n = first; n <= last; ++n) {
+    const Tile& by_row = factors.emplace_back(fragment(f32, {piece.m}));
+    Value sb = column_scales.at(number, n);
+    for (Value i : parallel(piece.m)) by_row(i) = rows(i) * sb;
+  }
+  piece.for_each(product, [&](Value term, Value i, Value j) {
+    Value factor = factors[0](i);
+    for (int n = first + 1; n <= last; ++n) {
+      Value is_reached = left + j / unit * unit >= n * block_depth - block.column % block_depth;
+      factor = select(is_reached, factors[n - first](i), factor);
+    }
+    (piece.swapped ? sums(left + j, top + i) : sums(top + i, left + j)) += term * factor;
+  });
+}
+
+// Each block's product is formed apart and then added: in halves, if it would not fit beside the sums. In a step of
+// several blocks, one is added while the next is formed.
 void scale_each_block(const Block& block) {
   constexpr int most_apart = 96;  // registers
   const Tiling& tiling = block.tiling;
-  if (block_depth % tiling.k != 0)
-    throw Error({}, "a step of scaled_gemm must not straddle two blocks of 128", "let block_k divide 128");
+  if (block_depth % tiling.k != 0 && tiling.k % block_depth != 0) {
+    throw Error({}, "a step of scaled_gemm must not straddle two blocks of 128",
+                "let block_k divide 128, or be a multiple of it");
+  }
   Tiling piece = tiling;
+  piece.k = std::min(tiling.k, block_depth);
   if (int& longer = tiling.n >= tiling.m ? piece.n : piece.m;
       tiling.m * tiling.n > most_apart * tiling.threads && longer % 16 == 0)
     longer /= 2;
-  const int run = std::gcd(tiling.n, block_depth), unit = std::gcd(std::gcd(run, piece.n), 8);
 
   const ColumnScales column_scales(block);
   Tile sums = tiling.accumulator(f32);
   clear(sums);
   for (Value step : pipelined(block.steps, tiling.stages)) {
-    Value depth = step * tiling.k;
-    Tile a = fetch_values(block.a, block.row, depth, tiling.m, tiling.k);
-    Tile b = fetch_values(block.b, block.column, depth, tiling.n, tiling.k);
-    const std::optional<Tile> sa = fetch_line_scales(block.a, block.row, depth / block_depth, tiling.m);
-    Tile product = piece.accumulator(f32);
+    struct Part {
+      Value number;
+      Tile a, b;
+      std::optional<Tile> sa;
+      Tile product;
+    };
+    std::vector<Part> parts;
+    for (int start = 0; start < tiling.k; start += piece.k) {
+      Value depth = step * tiling.k + start;
+      parts.push_back({depth / block_depth, fetch_values(block.a, block.row, depth, tiling.m, piece.k),
+                       fetch_values(block.b, block.column, depth, tiling.n, piece.k),
+                       fetch_line_scales(block.a, block.row, depth / block_depth, tiling.m), piece.accumulator(f32)});
+    }
     for (int top = 0; top < tiling.m; top += piece.m) {
       for (int left = 0; left < tiling.n; left += piece.n) {
-        const Tile rows = fragment(f32, {piece.m});
-        for (Value i : parallel(piece.m)) rows(i) = sa ? Value((*sa)(top + i)) : cast(f32, 1);
-        clear(product);
-        piece.multiply(piece.m == tiling.m ? a : a.slice(span(top, piece.m), all),
-                       piece.n == tiling.n ? b : b.slice(all, span(left, piece.n)), product, {.fast_accum = true});
-        // The tile starts at some multiple of `run` in its first block.
-        const int last = std::min((left + piece.n - 1 + block_depth - run) / block_depth, column_scales.count() - 1);
-        const int first = std::min(left / block_depth, last);
-        std::vector<Tile> factors;
-        for (int n = first; n <= last; ++n) {
-          const Tile& by_row = factors.emplace_back(fragment(f32, {piece.m}));
-          Value sb = column_scales.at(depth / block_depth, n);
-          for (Value i : parallel(piece.m)) by_row(i) = rows(i) * sb;
+        std::vector<Tile> rows;
+        for (const auto& [number, a, b, sa, product] : parts) {
+          const Tile& own = rows.emplace_back(fragment(f32, {piece.m}));
+          for (Value i : parallel(piece.m)) own(i) = sa ? Value((*sa)(top + i)) : cast(f32, 1);
+          clear(product);
+          piece.multiply(piece.m == tiling.m ? a : a.slice(span(top, piece.m), all),
+                         piece.n == tiling.n ? b : b.slice(all, span(left, piece.n)), product, {.fast_accum = true});
         }
-        piece.for_each(product, [&](Value term, Value i, Value j) {
-          Value factor = factors[0](i);
-          for (int n = first + 1; n <= last; ++n) {
-            Value is_reached = left + j / unit * unit >= n * block_depth - block.column % block_depth;
-            factor = select(is_reached, factors[n - first](i), factor);
-          }
-          (tiling.swapped ? sums(left + j, top + i) : sums(top + i, left + j)) += term * factor;
-        });
+        for (std::size_t at = 0; at < parts.size(); ++at)
+          add_scaled(block, piece, column_scales, parts[at].number, rows[at], parts[at].product, sums, top, left);
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/analysis/effects.h"
+#include "compiler/analysis/influence.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
@@ -16,27 +17,6 @@ using namespace mlir;
 using Dispatch = Schedule::Dispatch;
 
 namespace {
-
-// What depends on some values.
-struct Influence {
-  DenseSet<Operation*> ops;
-  bool steers_fetches = false;  // it decides whether or how often a fetch runs
-
-  explicit Influence(ValueRange values) {
-    SmallVector<Operation*> work;
-    for (const Value value : values) llvm::append_range(work, value.getUsers());
-    while (!work.empty()) {
-      Operation* op = work.pop_back_val();
-      if (op->hasTrait<OpTrait::IsTerminator>()) op = op->getParentOp();
-      if (!ops.insert(op).second) continue;
-      llvm::append_range(work, op->getUsers());
-      for (Region& region : op->getRegions()) {
-        for (const Value argument : region.getArguments()) llvm::append_range(work, argument.getUsers());
-      }
-      steers_fetches |= op->getNumRegions() > 0 && holds<tile::FetchOp>(op);
-    }
-  }
-};
 
 int64_t bytes_of(Value tile) { return cast<tile::BufferType>(tile.getType()).getSize() * bits_of(tile) / 8; }
 

@@ -4,6 +4,7 @@
 // of a kernel with handed rings stand in the consumer of a `tile.roles`.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/facts.h"
+#include "compiler/analysis/influence.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
@@ -16,6 +17,35 @@ using Dispatch = Schedule::Dispatch;
 namespace {
 
 constexpr int largest = std::numeric_limits<int>::max();
+
+Int at_least(Int value, int least) {
+  if (value.constant()) return max(value, least);
+  const Value promised = value.builder->promise(value.value, 1);
+  set_range(promised, least, largest);
+  return (*value.builder)(promised);
+}
+
+// Divides numbers from 0 on by one that all blocks have in common. The GPU takes some 100 cycles for a division, which
+// a persistent block would spend again between any two of the author's.
+class Divisor {
+ public:
+  Divisor() = default;
+  Divisor(Int value, bool is_reused) : value_(value) {
+    if (is_reused && !value.constant())
+      reciprocal_ = (*value.builder)(named(value.builder->number(largest) / value, "reciprocal"));
+  }
+
+  // The quotient and the remainder.
+  std::pair<Int, Int> divide(Int number) const {
+    if (!reciprocal_.value) return {number / value_, number % value_};
+    const Int guess = (number.wide() * reciprocal_ >> 31).narrow();  // 1 too small at worst
+    const Int quotient = at_least(guess + select(number - guess * value_ >= value_, 1, 0), 0);
+    return {quotient, at_least(number - quotient * value_, 0)};
+  }
+
+ private:
+  Int value_, reciprocal_;
+};
 
 class Placement {
  public:
@@ -31,11 +61,13 @@ class Placement {
     const Int shares = form_clusters(builder_(block.getIndex()));
     const Int worker = builder_(block.getIndex()) >> cluster_bits_;
     const Int workers = positive(builder_(block.getCount()) >> cluster_bits_);
-    count_work();
+    count_work(worker, workers);
+    prepare_divisors();
+    if (has_bands()) mark_single_readers();
 
     const bool has_roles = has_handed_rings(kernel_);
     if (has_roles) {
-      auto roles = builder_.make<tile::RolesOp>(1, shares.value);
+      auto roles = builder_.make<tile::RolesOp>(/*warps=*/1, shares.value, IntegerAttr());
       roles.getProducer().emplaceBlock();
       builder_.createBlock(&roles.getConsumer());
     }
@@ -48,16 +80,9 @@ class Placement {
   }
 
  private:
-  Int at_least(Int value, int least) {
-    if (value.constant()) return max(value, least);
-    const Value promised = builder_.promise(value.value, 1);
-    set_range(promised, least, largest);
-    return builder_(promised);
-  }
-
   // An empty grid is never launched.
   Int positive(Int value) { return at_least(value, 1); }
-  Int name(Int value, StringRef text) { return builder_(named(value, text)); }
+  Int name(Int value, const Twine& text) { return builder_(named(value, text)); }
 
   // Finds this block's place in its cluster, and the grid of patches. Gives whether loads are shared, if they may be.
   Int form_clusters(Int block) {
@@ -101,7 +126,7 @@ class Placement {
     return possible & pays;
   }
 
-  void count_work() {
+  void count_work(Int worker, Int workers) {
     total_ = builder_.number(1);
     for (const Int extent : patches_) total_ = total_ * extent;
     if (schedule_.splits < 2 || schedule_.merge_in_cluster) return;
@@ -110,6 +135,35 @@ class Placement {
     whole_ = name(at_least(min(rounded_up >> cluster_bits_, total_), 0), "whole");
     tail_ = name(at_least(total_ - whole_, 0), "tail");
     total_ = whole_ + tail_ * split_.getParts();
+    if (schedule_.dispatch == Dispatch::first_free) return;
+    // Work is dealt in turn. Short last parts go only to those whom the last round of the deal has left out.
+    const Int dealt = at_least(total_ - select(builder_(split_.getLength()) > 0, tail_, 0), 0), busy = dealt % workers;
+    rounds_ = name(dealt / workers, "rounds");
+    helpers_ = name(positive(workers - busy), "helpers");
+    const Int left = max(total_ - rounds_ * workers - worker, 0);
+    turns_ = name(rounds_ + select(worker < busy, 1, (left + helpers_ - 1) / helpers_), "turns");
+  }
+
+  bool has_bands() const { return schedule_.band > 0 && patches_.size() > 1; }
+  int band() const { return std::max(schedule_.band / std::max(schedule_.cluster[1], 1), 1); }
+
+  void prepare_divisors() {
+    auto divisor = [&](Int value) { return Divisor(value, schedule_.dispatch != Dispatch::first_free); };
+    for (const Int extent : patches_) by_patches_.push_back(divisor(extent));
+    if (split_) by_tail_ = divisor(max(tail_, 1));
+    if (has_bands()) by_last_band_ = divisor(positive((patches_[1] - 1) % band() + 1));
+  }
+
+  // The blocks along an axis all load an operand that its index has no part in. They may be a single cluster.
+  void mark_single_readers() {
+    const auto influences = llvm::map_to_vector(grid_.getIndices(), [](Value index) { return Influence(index); });
+    for (tile::FetchOp fetch : collect<tile::FetchOp>(kernel_)) {
+      auto is_common = [&](size_t axis) { return !influences[axis].ops.contains(fetch); };
+      if (fetch.getEngine() != tile::Engine::tma || is_common(0) == is_common(1)) continue;
+      Int once = builder_.truth(true);
+      for (auto [axis, count] : llvm::enumerate(patches_)) once = is_common(axis) ? once & equal(count, 1) : once;
+      if (!once.is(0)) fetch.getOnceMutable().assign(name(once, name_of(fetch.getTensor()) + "_is_read_once"));
+    }
   }
 
   Int open_loop(Int begin, Int end, Int step, StringRef index) {
@@ -124,14 +178,8 @@ class Placement {
     const Int one = builder_.number(1);
     if (schedule_.dispatch == Dispatch::first_free) return worker;
     if (split_) {
-      // Work is dealt in turn. Short last parts go only to those whom the last round of the deal has left out.
-      const Int dealt = at_least(total_ - select(builder_(split_.getLength()) > 0, tail_, 0), 0);
-      const Int rounds = name(dealt / workers, "rounds"), busy = dealt % workers;
-      const Int helpers = name(positive(workers - busy), "helpers");
-      const Int left = max(total_ - rounds * workers - worker, 0);
-      const Int turns = rounds + select(worker < busy, 1, (left + helpers - 1) / helpers);
-      const Int turn = open_loop(builder_.number(0), turns, one, "turn");
-      return name(at_least(worker + min(turn, rounds) * workers + max(turn - rounds, 0) * helpers, 0), "work");
+      const Int turn = open_loop(builder_.number(0), turns_, one, "turn");
+      return name(at_least(worker + min(turn, rounds_) * workers + max(turn - rounds_, 0) * helpers_, 0), "work");
     }
     if (schedule_.dispatch == Dispatch::back_and_forth) {
       const Int turn = open_loop(worker, total_, workers, "turn");
@@ -153,30 +201,29 @@ class Placement {
       parts[0]->replaceAllUsesWith(ValueRange{rank_, builder_.number(schedule_.splits), zero, zero});
       return work;
     }
-    const Int is_part = name(work >= whole_, "is_part"), beyond = max(work - whole_, 0), tail = max(tail_, 1);
-    const Int among_tail = beyond % tail;
-    parts[0]->replaceAllUsesWith(
-        ValueRange{name(beyond / tail, "part"), name(select(is_part, split_.getParts(), 1), "parts"),
-                   select(is_part, split_.getLength(), 0), name((among_tail << cluster_bits_) + rank_, "slot")});
+    const Int is_part = name(work >= whole_, "is_part");
+    const auto [part, among_tail] = by_tail_.divide(max(work - whole_, 0));
+    parts[0]->replaceAllUsesWith(ValueRange{name(part, "part"), name(select(is_part, split_.getParts(), 1), "parts"),
+                                            select(is_part, split_.getLength(), 0),
+                                            name((among_tail << cluster_bits_) + rank_, "slot")});
     return at_least(select(is_part, whole_ + among_tail, work), 0);
   }
 
   SmallVector<Int> indices_of(Int patch) {
     SmallVector<Int> indices;
-    if (schedule_.band > 0 && patches_.size() > 1) {
-      const int band = std::max(schedule_.band / std::max(schedule_.cluster[1], 1), 1);
-      const bool is_flat = patches_.size() == 2 || patches_[2].is(1);
-      const Int plane = patches_[0] * patches_[1], in_plane = is_flat ? patch : patch % plane;
-      const Int first = in_plane / patches_[0] / band * band, inside = at_least(in_plane - first * patches_[0], 0);
-      const Int height = positive(min(patches_[1] - first, band));
-      indices = {inside / height, first + inside % height};
-      if (patches_.size() > 2) indices.push_back(is_flat ? builder_.number(0) : patch / plane);
-      return indices;
-    }
-    for (auto [axis, extent] : llvm::enumerate(patches_)) {
+    for (const size_t axis : llvm::seq(patches_.size())) {
       const bool is_last = llvm::all_of(llvm::drop_begin(patches_, axis + 1), [](Int later) { return later.is(1); });
-      indices.push_back(is_last ? patch : patch % extent);
-      patch = is_last ? builder_.number(0) : patch / extent;
+      std::tie(patch, indices.emplace_back()) =
+          is_last ? std::pair(builder_.number(0), patch) : by_patches_[axis].divide(patch);
+    }
+    if (has_bands()) {
+      const Int first = indices[1] / band() * band(),
+                inside = at_least(indices[1] % band() * patches_[0] + indices[0], 0);
+      const Int is_full = patches_[1] - first >= band();
+      const auto [column, row] = by_last_band_.divide(inside);
+      indices[0] = select(is_full, inside / band(), column);
+      indices[1] = first + select(is_full, inside % band(), row);
+      return indices;
     }
     if (schedule_.dispatch == Dispatch::long_with_short)
       indices[0] = select(is_multiple(indices[0], 2), patches_[0] - 1 - indices[0] / 2, indices[0] / 2);
@@ -219,6 +266,9 @@ class Placement {
   Int total_;                // pieces of work
   tile::SplitOp split_;
   Int whole_, tail_;  // patches
+  Int rounds_, helpers_, turns_;
+  SmallVector<Divisor> by_patches_;
+  Divisor by_tail_, by_last_band_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ using namespace mlir;
 
 namespace {
 
-constexpr int sector_bytes = 32, piece_bytes = 2048;
+constexpr int sector_bytes = 32, batch_bytes = 2048;  // for each warp
 
 // A loop of two axes whose one access to a written tensor stores a window.
 struct WindowStore {
@@ -94,26 +94,41 @@ tile::ParallelOp store_window(Builder& builder, const WindowStore& window, Value
   });
 }
 
-// The lines and the line of the pieces that a warp's elements fall into, if they are whole rectangles.
-std::optional<std::pair<int, int>> piece_of(WindowStore window) {
+// A rectangle that one TMA store takes from a team of warps.
+struct Piece {
+  int warps, lines, line;
+};
+
+// Nothing if the team's elements do not fall into whole rectangles.
+std::optional<Piece> piece_of(WindowStore window, int warps) {
   const layout::Fragment& layout = *layout_of(window.loop);
   const int unit = window.unit_axis, other = 1 - unit, bytes = bits_of(window.store.getMemory()) / 8;
   if (layout.has_replicas() || layout.span(0) != window.loop.getShape()[0] ||
       layout.span(1) != window.loop.getShape()[1])
     return std::nullopt;
-  layout::Digits in_warp = layout.lane;
-  llvm::append_range(in_warp, layout.reg);
-  const int line = std::gcd(run_of(in_warp, unit), 128 / bytes);
-  const int lines = std::gcd(run_of(in_warp, other), piece_bytes / (line * bytes));
+  layout::Digits team = layout.lane;
+  for (const layout::Digit& digit : layout::factorize(layout.warp)) {
+    if (layout::count(team) < warps * layout::warp_size) team.push_back(digit);
+  }
+  if (layout::count(team) != warps * layout::warp_size) return std::nullopt;
+  layout::Digits in_team = team;
+  llvm::append_range(in_team, layout.reg);
+  const int line = std::gcd(run_of(in_team, unit), 128 / bytes);
+  const int lines = std::gcd(run_of(in_team, other), warps * batch_bytes / (line * bytes));
   auto is_inside = [&](const layout::Digit& digit) {
     return digit.stride * digit.extent <= (digit.axis == unit ? line : lines);
   };
   int held = 1;
-  for (const layout::Digit& digit : layout::factorize(in_warp)) held *= is_inside(digit) ? digit.extent : 1;
-  if (!llvm::all_of(layout.lane, is_inside) || held != lines * line || line * bytes < layout::vector_bytes ||
-      lines % 8 != 0)
+  for (const layout::Digit& digit : layout::factorize(in_team)) held *= is_inside(digit) ? digit.extent : 1;
+  if (!llvm::all_of(team, is_inside) || held != lines * line || line * bytes < layout::vector_bytes || lines % 8 != 0)
     return std::nullopt;
-  return std::pair(lines, line);
+  return Piece{warps, lines, line};
+}
+
+// Short lines cost L2 more than a warpgroup's barriers cost the SM.
+std::optional<Piece> piece_of(WindowStore window) {
+  const std::optional<Piece> own = piece_of(window, 1), common = piece_of(window, 4);
+  return own && common && common->line > own->line ? common : own;
 }
 
 class Stager {
@@ -157,7 +172,7 @@ class Stager {
     const DType type = dtype_of(window.store.getMemory());
     const SmallVector<int> axes{window.axes[1 - window.unit_axis], window.axes[window.unit_axis]};
     const Transfer transfer{window.store.getMemory(), start, axes,
-                            layout::Shared::choose({{piece->first, piece->second}}, bit_width(type), 1)};
+                            layout::Shared::choose({{piece->lines, piece->line}}, bit_width(type), 1)};
     const Int usable = transfer.suits_tma() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
     if (usable.is(0))
       return remark(
@@ -166,13 +181,18 @@ class Stager {
 
     const layout::Fragment& layout = *layout_of(window.loop);
     const Value result = builder.alloc(type, window.loop.getShape(), layout, name_of(transfer.tensor) + "_result");
-    const Value staging = staging_for(type, {2 * layout.threads() / layout::warp_size, piece->first, piece->second});
+    const int team = piece->warps * layout::warp_size, elements = piece->lines * piece->line / team;
+    const int pieces = layout.registers() / elements;
+    const int batches =
+        llvm::divideCeilSigned(pieces, 8 * batch_bytes / layout::warp_size / bit_width(type) / elements);
+    const Value staging = staging_for(type, {std::min(batches, 2) * layout.threads() / team,
+                                             llvm::divideCeilSigned(pieces, batches), piece->lines, piece->line});
     builder.setInsertionPointAfter(window.loop);
     builder.branch(
         usable,
         [&] {
           window.loop->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
-          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes);
+          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes, piece->warps);
         },
         [&] { builder.clone(*window.loop); });
     redirect(window, result);

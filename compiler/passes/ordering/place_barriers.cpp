@@ -119,7 +119,7 @@ class Barriers {
       if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
       const Touch touch{places_.at(effect.root), effect.writes, single, is_ordering_atomic(effect.op),
                         isa<tile::FlushOp>(op)};
-      if (touch.by_tma && !touch.place.tensor) continue;  // each warp has its own part of the staging tile
+      if (touch.by_tma && !touch.place.tensor) continue;  // each team has its own part of the staging tile
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later =

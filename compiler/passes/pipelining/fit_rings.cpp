@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiler/analysis/liveness.h"
+#include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 
@@ -12,13 +13,16 @@ using namespace mlir;
 
 namespace {
 
-// Halves a staging tile that has two buffers for each warp.
-bool shrink_staging(tile::KernelOp kernel) {
+// Halves a staging tile that has two buffers, if that frees at least `bytes`: by its batches, or else by a buffer.
+bool shrink_staging(tile::KernelOp kernel, int64_t bytes) {
+  constexpr int least_words = 8;
   for (tile::FlushOp flush : collect<tile::FlushOp>(kernel)) {
     Value staging = flush.getStaging();
+    const Batches batches(flush);
+    if (batches.buffers == 1 || batches.words <= least_words || shared_bytes_of(staging) < 2 * bytes) continue;
     SmallVector<int64_t> shape(shape_of(staging));
-    if (shape[0] * layout::warp_size == threads_of(kernel)) continue;
-    shape[0] /= 2;
+    int64_t& halved = shape[batches.size > 1 ? 1 : 0];
+    halved -= halved / 2;
     staging.setType(tile::BufferType::get(kernel.getContext(), shape, tile::element_of(staging.getType()), true));
     return true;
   }
@@ -28,19 +32,19 @@ bool shrink_staging(tile::KernelOp kernel) {
 }  // namespace
 
 void fit_rings(tile::KernelOp kernel) {
-  constexpr unsigned deep = 4;  // beyond this, a slot is worth less than a second staging buffer
+  constexpr unsigned deep = 4;  // beyond this, staging shrinks only if that alone saves the slot
   SmallVector<tile::RingOp> rings = collect<tile::RingOp>(kernel);
   llvm::erase_if(rings, [](tile::RingOp ring) { return ring.getThroughRegisters(); });
   if (rings.empty()) return;
   const auto asked = llvm::map_to_vector(rings, [](tile::RingOp ring) { return ring.getStages(); });
   const int limit = target_of(kernel).shared_per_block;
-  while (plan_shared(kernel).bytes > limit) {
+  for (int64_t excess = 0; (excess = plan_shared(kernel).bytes - limit) > 0;) {
     auto urgency = [](tile::RingOp ring) {
       return std::pair(ring.getStages() > 1 && ring.getSpare(), ring.getStages());
     };
     tile::RingOp ring =
         *llvm::max_element(rings, [&](tile::RingOp a, tile::RingOp b) { return urgency(a) < urgency(b); });
-    if (!urgency(ring).first && ring.getStages() <= deep && shrink_staging(kernel)) continue;
+    if (!urgency(ring).first && shrink_staging(kernel, ring.getStages() > deep ? excess : 0)) continue;
     if (ring.getStages() == 1) break;
     ring.setStages(ring.getStages() - 1);
   }

@@ -119,16 +119,15 @@ constexpr u64 arrival_step = 0x8fbde20b0a4f6eafull;
 KILN_INLINE bool count_arrival(i64* counters, i32 index, i32 count) {
   constexpr u64 inverse_step = 0x289c07fea346a84full;
   u64* const counter = (u64*)global_bytes<MemoryUse::update, 1>(counters, index);
-  u64 seen = atomicAdd(counter, arrival_step);
+  u64 seen = add_and_acquire(counter, arrival_step);
   while (seen * inverse_step >= u64(count)) {
     // Zero it, unless another block already has, and arrive again.
     for (u64 expected = seen + arrival_step; expected * inverse_step >= u64(count); expected = seen == expected ? 0 : seen)
       seen = atomicCAS(counter, expected, 0ull);
-    seen = atomicAdd(counter, arrival_step);
+    seen = add_and_acquire(counter, arrival_step);
   }
   if (seen * inverse_step != u64(count - 1)) return false;
   *(volatile u64*)counter = 0;
-  fence_device();
   return true;
 }
 
@@ -136,7 +135,5 @@ KILN_INLINE bool count_arrival(i64* counters, i32 index, i32 count) {
 // The same, for a block that only arrives if it is the last.
 KILN_INLINE bool others_have_arrived(i64* counters, i32 index, i32 count) {
   const u64 all_but_one = (count - 1) * arrival_step;
-  if (atomicCAS((u64*)global_bytes<MemoryUse::update, 1>(counters, index), all_but_one, 0ull) != all_but_one) return false;
-  fence_device();
-  return true;
+  return swap_and_acquire((u64*)global_bytes<MemoryUse::update, 1>(counters, index), all_but_one, 0) == all_but_one;
 }

@@ -50,6 +50,8 @@ KILN_TAKES_NONE(wait_for_earlier_grids)
 inline void hold_loads() {}
 inline void let_later_grids_start() {}  // Grids run one after another,
 inline void fence_device() {}           // and so do clusters.
+inline u64 add_and_acquire(u64* cell, u64 x) { return atomicAdd(cell, x); }
+inline u64 swap_and_acquire(u64* cell, u64 expected, u64 x) { return atomicCAS(cell, expected, x); }
 template <class... Values>
 void print(const char* format, Values... values) {
   kiln_hooks->print(format, values...);
@@ -61,6 +63,7 @@ inline void check_range(const char* text, i64 x, i64 low, i64 high, char* = null
 #define check_range_quietly check_range
 
 // Memory.
+inline i32 shared_origin() { return 0; }
 inline u32 shared_address(i32 offset) { return kiln_guest::shared_base + offset; }
 template <MemoryUse use, int bits>
 char* shared_bytes(i32 offset, int high = 0) {
@@ -113,6 +116,8 @@ KILN_TAKES_TWO(wait_barrier)
 KILN_TAKES_NONE(fence_async_shared)
 KILN_TAKES_NONE(fence_async)
 inline void prefetch_map(const TensorMap& map) { kiln_hooks->prefetch_map(&map); }
+using Source = const TensorMap&;
+inline Source streamed(const TensorMap& map, bool) { return map; }
 template <class... Index>
 void tma_load(i32 offset, const TensorMap& map, i32 barrier, Index... index) {
   const i32 coordinates[] = {i32(index)...};

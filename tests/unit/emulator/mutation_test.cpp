@@ -183,6 +183,16 @@ TEST_P(Deletions, FromMatmulOfRowsAlignedToWords) { check_matmul({{"block_k", 32
 
 TEST_P(Deletions, FromMatmulOfUnalignedRows) { check_matmul({{"block_k", 32}}, 2); }
 
+// A warpgroup stores each piece together, and some of them during its next tile.
+TEST_P(Deletions, FromAMatmulIntoColumns) {
+  Buffer a("A", f16, {376, 72}), b("B", f16, {392, 72}), c("C", f16, {392, 376});
+  c.extents = {376, 392};
+  c.strides = {1, 376};
+  const runtime::TensorFacts rows{1, 16, true}, columns{0, 16, true};
+  expect_each_reported(matmul({{"block_n", 200}, {"block_k", 32}, {"threads", 256}, {"out", f16}}), {&a, &b, &c},
+                       {{rows, rows, columns}});
+}
+
 TEST_P(Deletions, FromASplitMatmul) { check_schedule("splits=3", 184); }
 
 TEST_P(Deletions, FromAMatmulThatMergesInACluster) { check_schedule("splits=2 merge_in_cluster", 120); }

@@ -9,8 +9,9 @@ namespace {
 using ::testing::Not;
 
 struct Form {
-  int m = 64, n = 32, threads = 128;
+  int m = 64, n = 32, k = 32, threads = 128;
   bool b_along_n = false, starts_from_out = false;
+  bool turned = false;  // Out is f16, and contiguous along M
 };
 
 // Out = max(A B + Out, 0) or max(A B, 0), with a tile that is loaded before the loop and one that is loaded after it.
@@ -20,16 +21,16 @@ Kernel activated(const Form& form = {}) {
     const Tensor a = input("A", f16, {m, k}), b = input("B", f16, form.b_along_n ? Operands{k, n} : Operands{n, k});
     const Tensor by_row = input("by_row", f32, {m}), by_column = input("by_column", f32, {n});
     auto [bx, by] = grid({ceil_div(n, form.n), ceil_div(m, form.m)}, form.threads);
-    const Tile a_tile = alloc_shared(f16, {form.m, 32});
-    const Tile b_tile = alloc_shared(f16, form.b_along_n ? std::vector{32, form.n} : std::vector{form.n, 32});
+    const Tile a_tile = alloc_shared(f16, {form.m, form.k});
+    const Tile b_tile = alloc_shared(f16, form.b_along_n ? std::vector{form.k, form.n} : std::vector{form.n, form.k});
     const Tile sums = fragment(f32, {form.m, form.n}), early = alloc_shared(f32, {form.m}),
                late = alloc_shared(f32, {form.n});
-    const Tensor out = (form.starts_from_out ? inout : output)("Out", f32, {m, n});
+    const Tensor out = (form.starts_from_out ? inout : output)("Out", form.turned ? f16 : f32, {m, n});
     form.starts_from_out ? copy(out.at(by * form.m, bx * form.n), sums) : clear(sums);
     copy(by_row.at(by * form.m), early);
-    for (const Value step : pipelined(ceil_div(k, 32), 2)) {
-      copy(a.at(by * form.m, step * 32), a_tile);
-      copy(form.b_along_n ? b.at(step * 32, bx * form.n) : b.at(bx * form.n, step * 32), b_tile);
+    for (const Value step : pipelined(ceil_div(k, form.k), 2)) {
+      copy(a.at(by * form.m, step * form.k), a_tile);
+      copy(form.b_along_n ? b.at(step * form.k, bx * form.n) : b.at(bx * form.n, step * form.k), b_tile);
       gemm(a_tile, b_tile, sums, {.transpose_b = !form.b_along_n});
     }
     copy(by_column.at(bx * form.n), late);
@@ -44,7 +45,7 @@ class Schedules : public OnEachDevice {
     SCOPED_TRACE(testing::Message() << words << " on " << m << "x" << n << "x" << k);
     const auto a = numbers({m, k}, 2), b = numbers({n, k}, 2), by_row = numbers({m}, 9), by_column = numbers({n}, 9);
     std::vector<double> wanted = numbers({m, n}, 9);
-    const TensorView out = holding(f32, {m, n}, wanted);
+    const TensorView out = form.turned ? holding(f16, {n, m}, wanted).transposed() : holding(f32, {m, n}, wanted);
     for (int i = 0; i < m; ++i) {
       for (int j = 0; j < n; ++j) {
         double sum = by_row[i] + by_column[j] + (form.starts_from_out ? wanted[i * n + j] : 0);
@@ -85,6 +86,21 @@ TEST_P(Schedules, ClustersShareBothOperandsUpToTheEdges) {
   check("cluster=8x1 band=2", 200, 300, 136);
   check("cluster=2x2 dispatch=first_free", 150, 200, 136, {.n = 128, .b_along_n = true});
   check("cluster=1x2 splits=2", 300, 28, 520);
+}
+
+TEST_P(Schedules, SharesNeedNotBeWholeSwizzles) {
+  for (const int over : {3, 30, 44}) check("cluster=4x2", 88 + over, 88 * 2 + over / 4 * 4, 456, {.n = 88, .k = 64});
+}
+
+TEST_P(Schedules, StoresThatWaitForTheNextTileAllArrive) {
+  const Form wide{.m = 128, .n = 136, .threads = 256}, turned{.m = 128, .n = 200, .threads = 256, .turned = true};
+  const int rows = 128 * device().sm_count() + 8;
+  // More trips than batches, fewer, and none.
+  for (const int k : {200, 24, 0}) check("", rows, 140, k, wide);
+  check("cluster=1x2", rows, 208, 72, turned);
+  check("splits=2", rows, 208, 136, turned);
+  if (device().arch() != "sm_90a") return;
+  EXPECT_THAT(compile(activated(wide), "sm_90a").report(), HasSubstr("store more of Out"));
 }
 
 TEST_P(Schedules, EachDispatchReachesEveryBlock) {

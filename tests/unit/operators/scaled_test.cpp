@@ -92,6 +92,10 @@ TEST_P(Scaled, Blocks) {
                          {"stages", 1},  {"swap", false}};
     check({.mode = block128, .a = e4m3, .b = e4m3, .m = m + 3, .n = 400, .k = 256, .params = tile});
   }
+  // Steps of two blocks, of which the last has less than one.
+  const Params deep = {{"block_m", 64},  {"block_n", 48}, {"block_k", 256},
+                       {"threads", 128}, {"stages", 2},   {"swap", false}};
+  check({.mode = block128, .a = e4m3, .b = e4m3, .m = 67, .n = 200, .k = 592, .params = deep});
 }
 
 TEST_P(Scaled, MicroscalesInTheLoop) {

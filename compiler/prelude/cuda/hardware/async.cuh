@@ -94,28 +94,45 @@ KILN_INLINE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.ten
   if constexpr (rank == 4) form("4d", "{%0, %1, %2, %3}"); \
   if constexpr (rank == 5) form("5d", "{%0, %1, %2, %3, %4}")
 
+// @provides Source
+// A map, and how long L2 should keep what is loaded through it. The usual policy stands for none, and no `createpolicy`
+// gives it: with evict_normal, products whose blocks load the same tiles take up to a third longer on an H100.
+struct Source {
+  const TensorMap& map;
+  u64 policy = 1ULL << 60;
+  KILN_INLINE Source(const TensorMap& from) : map(from) {}
+};
+
+// @provides streamed
+KILN_INLINE Source streamed(Source from, bool once) {
+  u64 brief;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(brief));
+  if (once) from.policy = brief;
+  return from;
+}
+
 // @provides tma_load
 template <class... Index>
-KILN_INLINE void tma_load(i32 offset, const TensorMap& map, i32 barrier, Index... index) {
+KILN_INLINE void tma_load(i32 offset, Source from, i32 barrier, Index... index) {
   const i32 c[5] = {i32(index)...};
 #define KILN_COPY(d, at) \
   asm volatile("cp.async.bulk.tensor." d ".shared::cluster.global.mbarrier::complete_tx::bytes" \
-               " [%6], [%5, " at "], [%7];" \
-               :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map), \
-                  "r"(shared_address(offset)), "r"(shared_address(barrier)) : "memory")
+               ".L2::cache_hint [%6], [%5, " at "], [%7], %8;" \
+               :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&from.map), \
+                  "r"(shared_address(offset)), "r"(shared_address(barrier)), "l"(from.policy) : "memory")
   KILN_BY_RANK(sizeof...(index), KILN_COPY);
 #undef KILN_COPY
 }
 
 // @provides tma_multicast
 template <class... Index>
-KILN_INLINE void tma_multicast(i32 offset, const TensorMap& map, i32 barrier, u16 mask, Index... index) {
+KILN_INLINE void tma_multicast(i32 offset, Source from, i32 barrier, u16 mask, Index... index) {
   const i32 c[5] = {i32(index)...};
 #define KILN_COPY(d, at) \
   asm volatile("cp.async.bulk.tensor." d ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster" \
-               " [%6], [%5, " at "], [%7], %8;" \
-               :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map), \
-                  "r"(shared_address(offset)), "r"(shared_address(barrier)), "h"(mask) : "memory")
+               ".L2::cache_hint [%6], [%5, " at "], [%7], %8, %9;" \
+               :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&from.map), \
+                  "r"(shared_address(offset)), "r"(shared_address(barrier)), "h"(mask), "l"(from.policy) : "memory")
   KILN_BY_RANK(sizeof...(index), KILN_COPY);
 #undef KILN_COPY
 }

@@ -99,6 +99,19 @@ KILN_INLINE void hold_loads() {
 // @provides fence_device
 KILN_INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+// @provides add_and_acquire
+// What others published before they changed the cell is visible afterwards. A fence would cost another trip to L2.
+KILN_INLINE u64 add_and_acquire(u64* cell, u64 x) {
+  asm volatile("atom.acquire.gpu.add.u64 %0, [%1], %0;" : "+l"(x) : "l"(cell) : "memory");
+  return x;
+}
+
+// @provides swap_and_acquire
+KILN_INLINE u64 swap_and_acquire(u64* cell, u64 expected, u64 x) {
+  asm volatile("atom.acquire.gpu.cas.b64 %0, [%1], %2, %0;" : "+l"(x) : "l"(cell), "l"(expected) : "memory");
+  return x;
+}
+
 // @provides publish
 // Releases what the block has written. Which elements those are matters only to the emulator.
 template <class T> KILN_INLINE void publish(const T*, i64, i32) { fence_device(); }
