@@ -70,16 +70,26 @@ class Fetcher {
     sum = sum + bytes;
   }
 
-  Int extent_to_load() {
-    Value fills;
-    {
-      const OpBuilder::InsertionGuard guard(emit_);
-      Operation* outermost = emit_.getInsertionBlock()->getParentOp();
-      for (unsigned left = fetch_.getEdgeLoops(); !isa<scf::ForOp>(outermost) || --left > 0;)
-        outermost = outermost->getParentOp();
-      emit_.setInsertionPoint(outermost);
-      fills = emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_fills", emit_.number(0));
+  // Counts the slots that have their zeros. Where none are needed it starts at all, unless the loop is so long that
+  // the power which zeros save in the tensor cores is worth their time.
+  Value declare_fills() {
+    constexpr int long_loop = 8;  // rounds of the ring
+    const OpBuilder::InsertionGuard guard(emit_);
+    Operation* outermost = emit_.getInsertionBlock()->getParentOp();
+    for (unsigned left = fetch_.getEdgeLoops(); !isa<scf::ForOp>(outermost) || --left > 0;)
+      outermost = outermost->getParentOp();
+    emit_.setInsertionPoint(outermost);
+    Int filled = emit_.number(0);
+    if ((fetch_.getUnseen() >> edge() & 1) != 0) {
+      const int stages = static_cast<int>(ring_.getStages());
+      auto loop = cast<scf::ForOp>(outermost);
+      filled = select(emit_(loop.getUpperBound()).wide() - loop.getLowerBound() < long_loop * stages, stages, 0);
     }
+    return emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_fills", filled);
+  }
+
+  Int extent_to_load() {
+    const Value fills = declare_fills();
     const int axis = transfer_.axes[edge()], width = edge_box()[edge()];
     const int64_t extent = transfer_.layout.shape[edge()];
     const Int high = emit_(scope_[bounds_of(transfer_.tensor, axis).high]);

@@ -3,6 +3,7 @@
 
 #include "compiler/analysis/effects.h"
 #include "compiler/lowering/lowering.h"
+#include "compiler/analysis/liveness.h"
 
 namespace kiln::compiler {
 
@@ -74,6 +75,11 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
       });
     }
     emit.call("fence_barrier_init");
+    for (tile::FetchOp fetch : collect<tile::FetchOp>(roles)) {
+      if (!fetch.getEdge() || (fetch.getUnseen() >> *fetch.getEdge() & 1) == 0) continue;
+      const int64_t offset = fetch.getTile().getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt();
+      emit.call("may_stay_unwritten", {emit.number(offset), emit.number(shared_bytes_of(fetch.getTile()))});
+    }
   });
 }
 

@@ -30,6 +30,7 @@ void select_instructions(tile::KernelOp kernel);
 void fold_clears(tile::KernelOp kernel);
 void form_rings(tile::KernelOp kernel);
 void prefetch(tile::KernelOp kernel);
+void follow_edges(tile::KernelOp kernel);
 void infer_layouts(tile::KernelOp kernel);
 void convert_layouts(tile::KernelOp kernel);
 void hoist_loads(tile::KernelOp kernel);

@@ -37,6 +37,7 @@ ArrayRef<Pass> tile_passes() {
       {"form-rings", "Choose copy engines, and give rings to tiles that may load ahead", form_rings},
       {"prefetch", "Run other loads ahead through registers", prefetch},
       clean_up,
+      {"follow-edges", "Find the zeros beyond an edge that no result depends on", follow_edges},
 
       {"infer-layouts", "Give fragments and loops their layouts", infer_layouts},
       {"convert-layouts", "Send through shared memory what registers cannot hold", convert_layouts},

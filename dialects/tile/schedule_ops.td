@@ -27,12 +27,13 @@ def Tile_FetchOp : Tile_Op<"fetch", [AttrSizedOperandSegments]> {
 
     Along the tile's axis `edge`, the tensor's end stays where it is for `edge_loops` loops around the fetch, so slots
     keep the zeros beyond it. If only the device knows that end, the lines before it come in boxes of `strip`.
+    `unseen` has a bit for each axis along which nothing beyond the end can reach a result, so that it may be anything.
   }];
   let arguments = (ins Arg<Tile_Tensor, "", [MemRead]>:$tensor, Variadic<Tile_Index>:$indices,
                        Arg<Tile_Buffer, "", [MemWrite]>:$tile, Optional<I1>:$once, DenseI32ArrayAttr:$axes,
                        OptionalAttr<I32Attr>:$multicast, OptionalAttr<I32Attr>:$edge, OptionalAttr<I32Attr>:$strip,
                        DefaultValuedAttr<Tile_Engine, "::kiln::tile::Engine::threads">:$engine, UnitAttr:$to_cache,
-                       DefaultValuedAttr<I32Attr, "0">:$edge_loops);
+                       DefaultValuedAttr<I32Attr, "0">:$edge_loops, DefaultValuedAttr<I32Attr, "0">:$unseen);
   let assemblyFormat = [{
     $tensor `[` $indices `]` `to` $tile `by` $engine (`once` $once^)? attr-dict `:` type(operands)
   }];

@@ -61,6 +61,7 @@ void simple(Simple instruction, int first, int second) {
     case Simple::arrive: return arrive(thread, first, thread.block->rank, 0);
     case Simple::arrive_in_cluster: return arrive(thread, first, second, 0);
     case Simple::arrive_expecting: return arrive(thread, first, thread.block->rank, second);
+    case Simple::may_stay_unwritten: return may_stay_unwritten(thread, first, second);
     case Simple::expect_bytes: return expect_bytes(thread, first, second);
     case Simple::wait_barrier: return wait_barrier(thread, first, second);
     case Simple::fence_async_shared: return fence_proxies(thread, false);

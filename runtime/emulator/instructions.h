@@ -26,6 +26,7 @@ char* touch_shared(const Thread& thread, Block& block, Use use, std::int64_t nib
                    std::uint32_t ticket = 0);
 
 /// A read of another block's shared memory, which must not exit before it knows of it.
+void may_stay_unwritten(Thread& thread, int offset, int bytes);
 const char* read_from_rank(Thread& thread, int offset, int rank, int nibbles);
 
 struct GlobalAccess {

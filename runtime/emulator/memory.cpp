@@ -142,6 +142,11 @@ char* touch_shared(const Thread& thread, Block& block, Use use, std::int64_t nib
   return block.shared->bytes.data() + offset;
 }
 
+// They keep their NaNs, which show in any result that does depend on them.
+void may_stay_unwritten(Thread& thread, int offset, int bytes) {
+  for (int at = offset; at < offset + bytes; at += Cell::bytes) thread.block->shared->cells.at(at / Cell::bytes).written = ~0U;
+}
+
 const char* read_from_rank(Thread& thread, int offset, int rank, int nibbles) {
   Block& block = thread.reach(rank, "a read by another block of its cluster");
   return touch_shared(thread, block, Use::read, 2 * std::int64_t{offset}, nibbles);

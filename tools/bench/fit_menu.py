@@ -35,22 +35,22 @@ from forms import (
     shapes_of,
 )
 from layers import LAYERS
-from network import Network
+from network import STEPS, Network
 
 HEADER = "// Written by tools/bench/fit_menu.py.\n"
 MENU_SIZES = {"plain": 96, "promoting": 30}
-WEIGHTS = {"decode": 0.3, "prefill": 2, "other": 0.5}  # a share of a long product is more time
+WEIGHTS = {"decode": 0.6, "prefill": 2, "other": 0.5}  # a share of a long product is more time
 NETWORKS, WARINESS = 8, 1.5
 Floats = NDArray[np.float64]
 
 
-def learn(ways: Ways, rows: NDArray[np.bool], logs: Floats, seed: int = 0) -> Network:
+def learn(ways: Ways, rows: NDArray[np.bool], logs: Floats, seed: int = 0, steps: int = STEPS) -> Network:
     """The error of the estimates against the logarithms of times, above all for the ways that are near the best."""
     shape, logs, best = ways.shape[rows], logs[rows], np.full(len(ways.shapes), np.inf)
     np.minimum.at(best, shape, logs)
     errors = logs - np.log(ways.cycles[rows])
     importance = 1 / (1 + (5 * (logs - best[shape])) ** 2)
-    return Network.fit(ways.traits[rows], errors - np.median(errors), shape, importance, seed)
+    return Network.fit(ways.traits[rows], errors - np.median(errors), shape, importance, seed, steps)
 
 
 def wary_times(timed: Ways, us: Floats, drawn: Ways) -> Floats:
@@ -69,6 +69,15 @@ def wary_times(timed: Ways, us: Floats, drawn: Ways) -> Floats:
         off - (np.bincount(drawn.shape, off * likely) / np.bincount(drawn.shape, likely))[drawn.shape] for off in apart
     ]
     return np.asarray(mean + WARINESS * np.std(apart, 0))
+
+
+def with_measurements(logs: Floats, ways: Ways, us: Floats) -> Floats:
+    """Moves each guess most of the way to its timing, if it has one. A timing has its noise too."""
+    errors = np.log(us) - logs
+    is_timed = np.isfinite(errors)
+    errors[~is_timed] = 0
+    common = np.bincount(ways.shape, errors) / np.maximum(np.bincount(ways.shape, is_timed), 1)
+    return np.asarray(logs + 0.7 * is_timed * (errors - common[ways.shape]))
 
 
 def drawn_shapes() -> list[Shape]:
@@ -123,7 +132,7 @@ def fit(program: Path, times: Times) -> None:
     forms = sorted({*forms_in(times)} & {*all_forms()})
     timed = Ways(program, list(times), forms)
     drawn = Ways(program, drawn_shapes() + [shape for shape in times if shape.seed not in HELD_OUT], forms)
-    logs = wary_times(timed, timed.measured(times), drawn)
+    logs = with_measurements(wary_times(timed, timed.measured(times), drawn), drawn, drawn.measured(times))
     lines, on_menu = [HEADER], np.zeros(len(forms), bool)
     for is_fp8, (name, size) in enumerate(MENU_SIZES.items()):
         lines.append(f"constexpr auto {name}_forms = std::to_array<Form>({{\n")
@@ -133,7 +142,9 @@ def fit(program: Path, times: Times) -> None:
             on_menu[forms.index(form)] = True
         lines.append("});\n")
     (FITTED / "forms.inc").write_text("".join(lines))
-    (FITTED / "correction.inc").write_text(HEADER + "".join(network_lines(learn(drawn, on_menu[drawn.form], logs))))
+    (FITTED / "correction.inc").write_text(
+        HEADER + "".join(network_lines(learn(drawn, on_menu[drawn.form], logs, steps=5 * STEPS)))
+    )
 
 
 def chosen_times(program: Path, times: Times) -> dict[Shape, float]:

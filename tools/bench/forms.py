@@ -194,7 +194,7 @@ class Ways:
 
     def measured(self, times: Times) -> NDArray[np.float64]:
         """NaN for those that were not."""
-        return np.array([times[shape].get((form, splits), np.nan) for shape, form, splits in self])
+        return np.array([times.get(shape, {}).get((form, splits), np.nan) for shape, form, splits in self])
 
 
 def write_times(times: Times, path: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-HIDDEN = (56, 24)
+HIDDEN = (72, 24)
 STEPS, GROUPS_A_STEP = 16000, 12
 COMMON = 0.8  # the share of a group's mean error that does not count
 TOLERANCE = 0.03  # errors beyond it count by their size, not by its square
@@ -48,7 +48,9 @@ class Network:
         return of_weights[::-1] + of_biases[::-1]
 
     @staticmethod
-    def fit(inputs: Array, targets: Array, group: Array, importance: Array, seed: int = 0) -> "Network":
+    def fit(
+        inputs: Array, targets: Array, group: Array, importance: Array, seed: int = 0, steps: int = STEPS
+    ) -> "Network":
         """By Adam, on inputs of mean 0 and deviation 1. The same samples and seed give the same network."""
         rng = np.random.default_rng(seed)
         sizes = list(pairwise((inputs.shape[1], *HIDDEN, 1)))
@@ -66,12 +68,12 @@ class Network:
         members = [np.flatnonzero(group == number) for number in np.unique(group)]
         unknowns = network.weights + network.biases
         drift, spread = [0 * each for each in unknowns], [0 * each for each in unknowns]
-        for step in range(1, STEPS + 1):
+        for step in range(1, steps + 1):
             rows = np.concatenate([members[at] for at in rng.choice(len(members), GROUPS_A_STEP, replace=False)])
             for at, slope in enumerate(network._gradients(inputs[rows], targets[rows], group[rows], shares[rows])):
                 drift[at] += 0.1 * (slope - drift[at])
                 spread[at] += 0.01 * (slope**2 - spread[at])
-                unknowns[at] -= 0.01 * (1 - step / STEPS) * drift[at] / (np.sqrt(spread[at] / (1 - 0.99**step)) + 1e-8)
+                unknowns[at] -= 0.01 * (1 - step / steps) * drift[at] / (np.sqrt(spread[at] / (1 - 0.99**step)) + 1e-8)
         # From here on the inputs run from 0 to 1, and the output has the targets' scale.
         network.biases[0] += (network.least - mean) / deviation @ weights[0]
         weights[0] *= ((network.most - network.least) / deviation)[:, None]

@@ -39,6 +39,7 @@ enum class Simple : unsigned char {
   arrive_in_cluster,
   arrive_expecting,
   expect_bytes,
+  may_stay_unwritten,
   wait_barrier,
   fence_async_shared,
   fence_async,

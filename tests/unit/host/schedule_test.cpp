@@ -2,6 +2,7 @@
 #include <set>
 
 #include "tests/support/each_device.h"
+#include <numeric>
 
 namespace kiln::testing_host {
 namespace {
@@ -101,6 +102,71 @@ TEST_P(Schedules, StoresThatWaitForTheNextTileAllArrive) {
   check("splits=2", rows, 208, 136, turned);
   if (device().arch() != "sm_90a") return;
   EXPECT_THAT(compile(activated(wide), "sm_90a").report(), HasSubstr("store more of Out"));
+}
+
+// Out = A B' in one tile of 64 x 32, with what `finish` makes of the sums. A and B are smaller, and Out is not.
+Kernel padded(const std::function<void(const Tile& sums, const Tensor& out, const Value& rows)>& finish) {
+  return kernel("padded", [&] {
+    const Value m = dim("M"), k = dim("K");
+    const Tensor a = input("A", f16, {m, k}), b = input("B", f16, {dim("N"), k}), out = output("Out", f32, {dim("R"), 32});
+    grid({1}, 128);
+    const Tile a_tile = alloc_shared(f16, {64, 32}), b_tile = alloc_shared(f16, {32, 32}), sums = fragment(f32, {64, 32});
+    clear(sums);
+    for (const Value step : pipelined(ceil_div(k, 32), 2)) {
+      copy(a.at(0, step * 32), a_tile);
+      copy(b.at(0, step * 32), b_tile);
+      gemm(a_tile, b_tile, sums, {.transpose_b = true});
+    }
+    finish(sums, out, m);
+  });
+}
+
+TEST_P(Schedules, ZerosBeyondAnEdgeAreThereWhereverTheyCanBeSeen) {
+  constexpr int m = 20, n = 9, k = 64;
+  const auto a = numbers({m, k}, 2), b = numbers({n, k}, 2);
+  const auto product = [&](int i, int j) {
+    return i < m && j < n ? std::inner_product(&a[i * k], &a[i * k] + k, &b[j * k], 0.0) : 0.0;
+  };
+  const auto expect = [&](int rows, const auto& finish, const auto& value) {
+    std::vector<double> wanted;
+    for (int at = 0; at < rows * 32; ++at) wanted.push_back(value(at / 32, at % 32));
+    const TensorView out = holding(f32, {rows, 32}, std::vector<double>(wanted.size(), 7));
+    device().compile(padded(finish))(holding(f16, {m, k}, a), holding(f16, {n, k}, b), out);
+    EXPECT_EQ(mismatch(out, wanted), "");
+  };
+  using T = const Tile&;
+  using G = const Tensor&;
+  using V = const Value&;
+  expect(64, [](T sums, G out, V) { copy(sums, out.at(0, 0)); }, product);
+  // A view that ends with A, but is written from one row further on, and from the other end.
+  expect(
+      m, [](T sums, G out, V rows) { copy(sums, out.slice(span(0, rows), all).at(-1, 0)); },
+      [&](int i, int j) { return product(i + 1, j); });
+  expect(
+      m,
+      [](T sums, G out, V rows) {
+        for (const auto& [i, j] : parallel(64, 32)) out.slice(span(0, rows), all)(i, j) = sums(63 - i, j);
+      },
+      [&](int i, int j) { return product(63 - i, j); });
+  expect(
+      1,
+      [](T sums, G out, V) {
+        const Tile totals = fragment(f32, {32});
+        reduce_sum(sums, totals, 0);
+        copy(totals, out.slice(0, all).at(0));
+      },
+      [&](int, int j) {
+        double total = 0;
+        for (int i = 0; i < m; ++i) total += product(i, j);
+        return total;
+      });
+}
+
+TEST(Edges, NeedNoZerosInAPlainProduct) {
+  for (const Form& form : {Form{}, Form{.m = 128, .n = 128, .b_along_n = true}}) {
+    EXPECT_THAT(compile(activated(form), "sm_90a", {.schedule = {.splits = 2}}).source(),
+                testing::ContainsRegex("may_stay_unwritten.[0-9].*may_stay_unwritten.[0-9]"));
+  }
 }
 
 TEST_P(Schedules, EachDispatchReachesEveryBlock) {

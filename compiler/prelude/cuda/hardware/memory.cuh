@@ -10,6 +10,10 @@ KILN_INLINE u32 shared_address(i32 offset) { return u32(__cvta_generic_to_shared
 // 0. Added to an offset, it keeps the compiler from working out shared memory's address again in each trip of a loop.
 KILN_INLINE i32 shared_origin() { return __shfl_sync(~0u, shared_address(0), 0) - shared_address(0); }
 
+// @provides may_stay_unwritten
+// Tells the emulator that no result depends on the lines of these slots that no load writes.
+KILN_INLINE void may_stay_unwritten(i32, i32) {}
+
 // @provides shared_bytes
 // Where an access of that many bits lies. Its use, its size and its nibble matter only to the emulator.
 template <MemoryUse, int bits> KILN_INLINE char* shared_bytes(i32 offset, int = 0) { return shared_memory + offset; }
