@@ -25,16 +25,10 @@ class Fetcher {
         sharers_(fetch.getMulticast() ? lowering.schedule.cluster.at(*fetch.getMulticast()) : 1),
         box_(sharers_ > 1 ? *transfer_.shared_box(sharers_) : transfer_.box()) {}
 
+  // Blocks that may turn out not to share ask for all of it.
   void ask_cache() {
-    MappedTensor tensor(lowering_, scope_, transfer_, box_);
-    const layout::Digits boxes = digits_of(box_);
-    // Blocks that may turn out not to share ask for all of it.
-    const int step = lowering_.kernel->hasAttr(optional_pairs_attribute) ? 1 : sharers_;
-    emit_.unrolled(layout::count(boxes), step, "box", [&](Int number) {
-      SmallVector<Value> values{tensor.map()};
-      llvm::append_range(values, tensor.coordinates(start_of(boxes, step > 1 ? number + place() : number)));
-      emit_.call("tma_prefetch", values);
-    });
+    const bool shared = sharers_ > 1 && !lowering_.kernel->hasAttr(optional_pairs_attribute);
+    load_boxes(box_, shared, fetch_.getEdge() && !fetch_.getStrip() ? extent_in_range() : Int());
   }
 
   void fill_slot() {
@@ -49,8 +43,10 @@ class Fetcher {
     const int64_t extent = transfer_.layout.shape[edge()], unit = has_edge_map() ? 1 : edge_box()[edge()];
     const Int needed = extent_to_load();
     expect(needed / unit * (bytes * unit / extent));
-    if (!fetch_.getStrip()) return load_tile(needed);
-    emit_.branch(equal(needed, extent), [&] { load_tile({}); }, [&] { load_strips(needed); });
+    if (has_edge_map()) return load_tile(needed);
+    emit_.branch(
+        equal(needed, extent), [&] { load_tile({}); },
+        [&] { fetch_.getStrip() ? load_strips(needed) : load_tile(needed); });
   }
 
  private:
@@ -88,17 +84,21 @@ class Fetcher {
     return emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_fills", filled);
   }
 
+  Int extent_in_range() {
+    const int axis = transfer_.axes[edge()], width = edge_box()[edge()];
+    const Int high = emit_(scope_[bounds_of(transfer_.tensor, axis).high]);
+    const Int left = max(high.wide() - scope_[transfer_.indices[axis]], 0);
+    const Int room = emit_(named(min(left, transfer_.layout.shape[edge()]).narrow(), "room"));
+    const Int in_boxes = (room + (width - 1)) / width * width;
+    return has_edge_map() ? select(equal(room % width, high % width), room, in_boxes) : in_boxes;
+  }
+
   Int extent_to_load() {
     const Value fills = declare_fills();
-    const int axis = transfer_.axes[edge()], width = edge_box()[edge()];
-    const int64_t extent = transfer_.layout.shape[edge()];
-    const Int high = emit_(scope_[bounds_of(transfer_.tensor, axis).high]);
-    const Int room = emit_(named(min(max(high.wide() - scope_[transfer_.indices[axis]], 0), extent).narrow(), "room"));
-    Int in_range = (room + (width - 1)) / width * width;
-    if (has_edge_map()) in_range = select(equal(room % width, high % width), room, in_range);
-    const Int earlier = emit_(emit_.get(fills));
+    const Int in_range = extent_in_range(), earlier = emit_(emit_.get(fills));
     emit_.set(fills, emit_.make<arith::AddIOp>(earlier, emit_.number(1)));  // it may wrap, which only costs time
-    return emit_(named(select(earlier >= static_cast<int>(ring_.getStages()), in_range, extent), "needed"));
+    const Int has_zeros = earlier >= static_cast<int>(ring_.getStages());
+    return emit_(named(select(has_zeros, in_range, transfer_.layout.shape[edge()]), "needed"));
   }
 
   // The digits that count the boxes in the tile.
@@ -126,6 +126,11 @@ class Fetcher {
   }
 
   void load(Value map, MappedTensor& tensor, ArrayRef<Int> start, bool shared) {
+    if (fetch_.getToCache()) {
+      SmallVector<Value> values{map};
+      llvm::append_range(values, tensor.coordinates(start));
+      return void(emit_.call("tma_prefetch", values));
+    }
     const SharedOffset offset = shared_offset(transfer_.layout, start, /*swizzle=*/false);
     if (fetch_.getOnce())
       map = emit_.compute("streamed", {map, scope_[fetch_.getOnce()]},

@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include "compiler/analysis/effects.h"
-#include "compiler/lowering/lowering.h"
 #include "compiler/analysis/liveness.h"
+#include "compiler/lowering/lowering.h"
 
 namespace kiln::compiler {
 

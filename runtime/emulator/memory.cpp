@@ -144,7 +144,8 @@ char* touch_shared(const Thread& thread, Block& block, Use use, std::int64_t nib
 
 // They keep their NaNs, which show in any result that does depend on them.
 void may_stay_unwritten(Thread& thread, int offset, int bytes) {
-  for (int at = offset; at < offset + bytes; at += Cell::bytes) thread.block->shared->cells.at(at / Cell::bytes).written = ~0U;
+  for (int at = offset; at < offset + bytes; at += Cell::bytes)
+    thread.block->shared->cells.at(at / Cell::bytes).written = ~0U;
 }
 
 const char* read_from_rank(Thread& thread, int offset, int rank, int nibbles) {

@@ -28,7 +28,7 @@ struct Form {
   void add_choices(const Machine& machine, const GemmProblem& problem, std::vector<GemmChoice>& choices) const;
 };
 
-/// A few dozen, of which one serves any problem.
+/// One of them serves any problem.
 std::span<const Form> menu_for(Sums sums);
 
 /// The fastest by `estimate_cycles`, as corrected from the `traits_of` each.

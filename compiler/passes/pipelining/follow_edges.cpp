@@ -40,7 +40,8 @@ bool outlives(Value value, Operation* alloc, int depth = 0) {
   value = without_promises(value);
   if (value.getParentBlock()->findAncestorOpInBlock(*alloc)) return true;
   return depth < deepest && is_arithmetic(value.getDefiningOp()) &&
-         llvm::all_of(value.getDefiningOp()->getOperands(), [&](Value part) { return outlives(part, alloc, depth + 1); });
+         llvm::all_of(
+             value.getDefiningOp()->getOperands(), [&](Value part) { return outlives(part, alloc, depth + 1); });
 }
 
 // An index as a constant and other terms.
@@ -118,7 +119,8 @@ class Trail {
   }
 
   bool follow(Operation* user, Value fragment) {
-    if (auto mma = dyn_cast<tile::MmaOp>(user)) return mma.getC() == fragment && llvm::count(mma->getOperands(), fragment) == 1;
+    if (auto mma = dyn_cast<tile::MmaOp>(user))
+      return mma.getC() == fragment && llvm::count(mma->getOperands(), fragment) == 1;
     if (isa<tile::FillOp, tile::StoreOp, tile::MergeOp, tile::ClusterMergeOp>(user)) return true;
     auto load = dyn_cast<tile::LoadOp>(user);
     auto loop = user->getParentOfType<tile::ParallelOp>();

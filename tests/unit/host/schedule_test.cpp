@@ -1,8 +1,8 @@
 // Every schedule gives a plain program's result, and a split one gives the same bits whichever part comes last.
 #include <set>
 
-#include "tests/support/each_device.h"
 #include <numeric>
+#include "tests/support/each_device.h"
 
 namespace kiln::testing_host {
 namespace {
@@ -108,9 +108,11 @@ TEST_P(Schedules, StoresThatWaitForTheNextTileAllArrive) {
 Kernel padded(const std::function<void(const Tile& sums, const Tensor& out, const Value& rows)>& finish) {
   return kernel("padded", [&] {
     const Value m = dim("M"), k = dim("K");
-    const Tensor a = input("A", f16, {m, k}), b = input("B", f16, {dim("N"), k}), out = output("Out", f32, {dim("R"), 32});
+    const Tensor a = input("A", f16, {m, k}), b = input("B", f16, {dim("N"), k}),
+                 out = output("Out", f32, {dim("R"), 32});
     grid({1}, 128);
-    const Tile a_tile = alloc_shared(f16, {64, 32}), b_tile = alloc_shared(f16, {32, 32}), sums = fragment(f32, {64, 32});
+    const Tile a_tile = alloc_shared(f16, {64, 32}), b_tile = alloc_shared(f16, {32, 32}),
+               sums = fragment(f32, {64, 32});
     clear(sums);
     for (const Value step : pipelined(ceil_div(k, 32), 2)) {
       copy(a.at(0, step * 32), a_tile);

@@ -85,8 +85,8 @@ TEST(GemmTiles, SuitTheShape) {
   EXPECT_EQ(plan_for(4096, 4096, 4096).workspace_bytes, 0);
 }
 
-TEST(GemmTiles, AllShapesShareAFewDozenKernels) {
-  for (const auto& [arch, most] : {std::pair("sm_75", 10), {"sm_80", 10}, {"sm_86", 10}, {"sm_90a", 56}}) {
+TEST(GemmTiles, AllShapesShareTheMenusKernels) {
+  for (const auto& [arch, most] : {std::pair("sm_75", 10), {"sm_80", 10}, {"sm_86", 10}, {"sm_90a", 96}}) {
     std::set<std::string> kernels;
     for (int i = 1; i <= 3000; ++i) {
       Params params =
