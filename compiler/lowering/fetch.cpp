@@ -1,8 +1,8 @@
 // Lowers a fetch to TMA loads.
 //
 // Once every slot holds the zeros beyond an edge, only the lines before them are loaded, the last ones through a map
-// whose box the launcher cuts to end with the tensor. One thread issues all this, and each of its branches takes about
-// as long as a small wgmma, so it selects wherever it can.
+// whose box the launcher cuts to end with the tensor. One thread issues all this, and its branches can take longer
+// than a small tile's gemms, so it selects wherever it can.
 #include <fmt/format.h>
 
 #include "compiler/lowering/memory.h"

@@ -85,13 +85,19 @@ void Generator::program() {
   }
   const bool odd = !tuned_ && choices_.chance(20);
   const int m = tuned_ ? threads_ / 2 : odd ? choices_.between(1, 80) : choices_.pick({64, 64, 128, 128, 16, 32, 192});
-  const int n = tuned_ ? choices_.pick({32, 64, 64, 80, 128, 136})
-                : odd  ? choices_.between(1, 80)
-                       : std::min(choices_.pick({16, 32, 64, 64, 128, 8, 24, 80, 256}), 160 * threads_ / m / 8 * 8);
-  const int height = rows_ * m - (choices_.chance(50) ? choices_.below(m) : 0);
-  const int width = columns_ * n - (choices_.chance(50) ? choices_.below(n) : 0);
-  const DType type = choices_.pick({f32, f32, f16, bf16, i32, e4m3, i8});
-  const auto layout = static_cast<Argument::Layout>(choices_.chance(20) ? choices_.between(1, 4) : 0);
+  // Such tiles are stored during the next one's gemms, and by whole warpgroups if the output is transposed.
+  const bool large = tuned_ && threads_ > 128 && choices_.chance(30);
+  const int n = large    ? choices_.pick({136, 144, 168})
+                : tuned_ ? choices_.pick({32, 64, 64, 80, 128})
+                : odd    ? choices_.between(1, 80)
+                         : std::min(choices_.pick({16, 32, 64, 64, 128, 8, 24, 80, 256}), 160 * threads_ / m / 8 * 8);
+  const int step = large ? 8 : 1;
+  const int height = rows_ * m - (choices_.chance(50) ? choices_.below(m / step) * step : 0);
+  const int width = columns_ * n - (choices_.chance(50) ? choices_.below(n / step) * step : 0);
+  const DType type = large ? choices_.pick({f16, bf16, f32}) : choices_.pick({f32, f32, f16, bf16, i32, e4m3, i8});
+  const auto layout = large && choices_.chance(60)
+                          ? Argument::Layout::transposed
+                          : static_cast<Argument::Layout>(choices_.chance(20) ? choices_.between(1, 4) : 0);
   const Global out = script_.tensor({{}, Argument::Kind::inout, type, {height, width}, true, {}, layout});
   if (choices_.chance(30)) {
     start_plain();

@@ -1,7 +1,6 @@
 #include "gemm/configurations.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "gemm/tiles.h"
@@ -36,20 +35,15 @@ Description describe(const GemmProblem& problem, const GemmChoice& choice, int a
 
 std::vector<Description> gemm_configurations(const Machine& machine) {
   std::vector<Description> entries;
-  const GemmProblem usual = {.m = 4096, .n = 4096}, skinny = {.m = 1, .n = 4096};
-  const auto candidates = [&](DType in, DType out, bool tf32 = false) {
-    GemmProblem problem = usual;
-    std::tie(problem.a, problem.out, problem.tf32) = std::tuple(in, out, tf32);
+  const auto candidates = [&](DType in, DType out, bool tf32 = false, int m = 4096) {
+    const GemmProblem problem = {.m = m, .n = 4096, .a = in, .out = out, .tf32 = tf32};
     return std::pair(problem, gemm_candidates(machine, problem));
   };
 
   // Every tile for the 16-bit types, and the largest for each other type.
-  for (const DType type : {f16, bf16}) {
-    const auto [problem, choices] = candidates(type, type);
+  for (const auto& [problem, choices] : {candidates(f16, f16), candidates(f16, f16, false, 1), candidates(bf16, bf16),
+                                         candidates(bf16, bf16, false, 1)}) {
     for (const GemmChoice& choice : choices) entries.push_back(describe(problem, choice));
-    GemmProblem few_rows = problem;
-    few_rows.m = skinny.m;
-    for (const GemmChoice& choice : gemm_candidates(machine, few_rows)) entries.push_back(describe(problem, choice));
   }
   for (const auto& [problem, choices] :
        {candidates(f32, f32), candidates(f32, f32, true), candidates(f64, f64), candidates(e4m3, bf16),
@@ -59,18 +53,13 @@ std::vector<Description> gemm_configurations(const Machine& machine) {
 
   // The other forms.
   const auto [plain, choices] = candidates(f16, f16);
-  const GemmChoice small = choices.back(), narrow = gemm_candidates(machine, skinny).front();
-  for (const auto& [a_along_k, b_along_k] : {std::pair(true, false), {false, true}, {false, false}}) {
-    GemmProblem turned = plain;
-    std::tie(turned.a_along_k, turned.b_along_k) = std::pair(a_along_k, b_along_k);
-    entries.push_back(describe(turned, choices.front()));
-  }
+  const GemmChoice small = choices.back(), narrow = candidates(f16, f16, false, 1).second.front();
+  for (const auto& [a_along_k, b_along_k] : {std::pair(true, false), {false, true}, {false, false}})
+    entries.push_back(describe({.a_along_k = a_along_k, .b_along_k = b_along_k}, choices.front()));
   for (const int alignment : {2, 4, 8}) entries.push_back(describe(plain, small, alignment));
   entries.push_back(describe(plain, {narrow.tile, narrow.stages, narrow.swapped, 3}));
   entries.push_back(describe(plain, {small.tile, small.stages, small.swapped, 3}));
-  GemmProblem batched = plain;
-  batched.batch = 3;
-  entries.push_back(describe(batched, small));
+  entries.push_back(describe({.batch = 3}, small));
   Description& biased = entries.emplace_back(describe(plain, choices.front()));
   biased.operands.push_back(
       {.name = "bias", .type = f16, .sample = {biased.operands.back().sample[1]}, .alignment = 2});

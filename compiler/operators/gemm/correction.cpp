@@ -1,6 +1,6 @@
 // Corrects the cost model's estimates of the menu by a small network that was fitted to their measured times.
 //
-// The model's own favourite is 7% slower than the best on average, and 73% at worst. What it misses is how blocks
+// The model's own favourite is 5% slower than the best on average, and 47% at worst. What it misses is how blocks
 // and clusters share the paths to L2, which no rule of a few terms was found to describe.
 #include <algorithm>
 #include <cmath>
@@ -79,11 +79,7 @@ GemmChoice best_of_menu(const Machine& machine, const GemmProblem& problem) {
   for (const GemmChoice& choice : menu) cycles.push_back(estimate_cycles(machine, product, choice));
   const double least = std::ranges::min(cycles);
   for (std::size_t at = 0; at < menu.size(); ++at) {
-    if (cycles[at] > reach * least) {
-      cycles[at] = HUGE_VAL;
-      continue;
-    }
-    cycles[at] *= correction(traits_of(machine, problem, menu[at], cycles[at]));
+    cycles[at] *= cycles[at] > reach * least ? HUGE_VAL : correction(traits_of(machine, problem, menu[at], cycles[at]));
     if (menu[at].splits > 1 && !menu[at].merge_in_cluster) cycles[at] *= split_margin;  // it needs a workspace
   }
   return menu[std::ranges::min_element(cycles) - cycles.begin()];

@@ -92,11 +92,6 @@ GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const R
       swapped};
 }
 
-GemmChoice search(const Machine& machine, const GemmProblem& problem) {
-  if (has_menu(machine, problem)) return best_of_menu(machine, problem);
-  return cheapest_with_splits(machine, problem.product(machine), gemm_candidates(machine, problem));
-}
-
 }  // namespace
 
 Product GemmProblem::product(const Machine& machine) const {
@@ -124,7 +119,11 @@ GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
   thread_local std::vector<Answer> recent(1 << bits);
   const std::uint64_t mixed = (problem.m * std::uint64_t{8191} + problem.n) * 131071 + problem.k;
   Answer& answer = recent[mixed * 0x9E3779B97F4A7C15 >> (64 - bits)];
-  if (answer.problem != problem || answer.machine != machine) answer = {machine, problem, search(machine, problem)};
+  if (answer.problem == problem && answer.machine == machine) return answer.choice;
+  answer = {machine, problem,
+            has_menu(machine, problem)
+                ? best_of_menu(machine, problem)
+                : cheapest_with_splits(machine, problem.product(machine), gemm_candidates(machine, problem))};
   return answer.choice;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <tuple>
 #include "gemm/pieces.h"
 #include "scaled/side.h"
 
@@ -155,13 +156,7 @@ void scale_each_block(const Block& block) {
   Tile sums = tiling.accumulator(f32);
   clear(sums);
   for (Value step : pipelined(block.steps, tiling.stages)) {
-    struct Part {
-      Value number;
-      Tile a, b;
-      std::optional<Tile> sa;
-      Tile product;
-    };
-    std::vector<Part> parts;
+    std::vector<std::tuple<Value, Tile, Tile, std::optional<Tile>, Tile>> parts;  // one for each block
     for (int start = 0; start < tiling.k; start += piece.k) {
       Value depth = step * tiling.k + start;
       parts.push_back({depth / block_depth, fetch_values(block.a, block.row, depth, tiling.m, piece.k),
@@ -178,8 +173,8 @@ void scale_each_block(const Block& block) {
           piece.multiply(piece.m == tiling.m ? a : a.slice(span(top, piece.m), all),
                          piece.n == tiling.n ? b : b.slice(all, span(left, piece.n)), product, {.fast_accum = true});
         }
-        for (std::size_t at = 0; at < parts.size(); ++at)
-          add_scaled(block, piece, column_scales, parts[at].number, rows[at], parts[at].product, sums, top, left);
+        for (auto own = rows.begin(); const auto& [number, a, b, sa, product] : parts)
+          add_scaled(block, piece, column_scales, number, *own++, product, sums, top, left);
       }
     }
   }

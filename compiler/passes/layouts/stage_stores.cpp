@@ -126,7 +126,7 @@ std::optional<Piece> piece_of(WindowStore window, int warps) {
 }
 
 // Short lines cost L2 more than a warpgroup's barriers cost the SM.
-std::optional<Piece> piece_of(WindowStore window) {
+std::optional<Piece> piece_of(const WindowStore& window) {
   const std::optional<Piece> own = piece_of(window, 1), common = piece_of(window, 4);
   return own && common && common->line > own->line ? common : own;
 }
