@@ -48,13 +48,16 @@ void take(Lowering& lowering, tile::RingOp ring, const Cursor& cursor, bool empt
     emit.call("wait_barrier", {barrier_at(lowering, ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
 }
 
-// The blocks that fill one block's slots, which are those whose slots it fills: as the bits in which their ranks differ
-// from its own.
+// The blocks that free each other's slots: as the bits in which their ranks differ from this one's. Along two axes
+// those are also the ones that share no load with it. A barrier only counts, so none may get a round ahead of any
+// other, and the loads do not see to that where an edge leaves a share out.
 SmallVector<int> sharers_of(const Lowering& lowering, const RingState& state) {
   SmallVector<int> differences{0};
   for (auto [axis, blocks] : llvm::enumerate(lowering.schedule.cluster)) {
-    for (int step = 1; step < blocks && (state.multicast_axes >> axis & 1) != 0; ++step)
-      differences.push_back(step * lowering.rank_stride(static_cast<int>(axis)));
+    const SmallVector<int> earlier = differences;
+    for (int step = 1; step < blocks && (state.multicast_axes >> axis & 1) != 0; ++step) {
+      for (const int bits : earlier) differences.push_back(bits + step * lowering.rank_stride(static_cast<int>(axis)));
+    }
   }
   return differences;
 }

@@ -105,6 +105,19 @@ TEST_P(Gemm, TheMenusKernels) {
   }
 }
 
+// At an edge a block may have no share to give its neighbour along one axis, which must still wait for the others.
+TEST(GemmClusters, LetNoBlockGetARoundAheadOfAnother) {
+  const Device device = Device::emulator({.arch = "sm_90a", .sm_count = 8});
+  for (const auto& [width, stages, k] : {std::array{80, 5, 200}, {32, 3, 72}}) {
+    const int m = 131, n = 4 * width + 8;
+    const Array a = device.array_of(f16, {m, k}, std::vector<double>(m * k, 1));
+    const Array b = device.array_of(f16, {n, k}, std::vector<double>(n * k, 2)), out = device.array(f32, {m, n});
+    const ops::GemmChoice choice = {.tile = {64, width, 64, 128}, .stages = stages, .cluster_m = 2, .cluster_n = 4};
+    ops::gemm(a, TensorView(b).transposed(), out, {.call = {.device = device, .params = choice.settings().params()}});
+    EXPECT_THAT(out.to_vector<float>(), ::testing::Each(2 * k));
+  }
+}
+
 TEST_P(Gemm, EachType) {
   const Shape shape = {40, 48, 160};
   for (const auto& [a, b, out] : {std::array{bf16, bf16, bf16},
