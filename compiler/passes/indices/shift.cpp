@@ -49,7 +49,8 @@ Int shifted_index(Value root, int axis, Int start, Int index) {
   const int64_t least = is_wide ? INT64_MIN : INT32_MIN, most = (is_wide ? INT64_MAX : INT32_MAX) - window_room + 1;
   start = min(start, most);
   rest = max(rest, builder.number(least, type) - min(start, 0));
-  return start + min(rest, builder.number(most, type) - max(start, 0)) + steps;
+  // From a start below 0, even the greatest index may land inside.
+  return start + min(rest, builder.number(most, type) - max(start, 1 - window_room)) + steps;
 }
 
 }  // namespace kiln::compiler

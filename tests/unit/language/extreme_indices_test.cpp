@@ -95,6 +95,20 @@ TEST_P(ExtremeIndices, TheLeastStepMayBeAConstant) {
   EXPECT_EQ(mismatch(y, {INT_MAX, -1, 7}), "");
 }
 
+TEST_P(ExtremeIndices, TheGreatestIndexMayLeadBackIntoATensor) {
+  const Function f = device().compile(kernel("back", [] {
+    const Tensor x = input("X", f32, {22}), given = input("given", i32, {3}), y = output("Y", f32, {32});
+    grid({1}, 32);
+    const Tensor view = x.slice(span(given(0), given(1))).slice(span(given(2), 22));
+    for (const Value i : parallel(32)) y(i) = view(i);
+  }));
+  const TensorView y = blank(f32, {32});
+  f(holding(f32, {22}, Numbers(22, 3)), holding(i32, {3}, {15 - INT_MAX, INT_MAX, INT_MAX - 15}), y);
+  Numbers wanted(32, 0);
+  std::fill_n(wanted.begin(), 15, 3);
+  EXPECT_EQ(mismatch(y, wanted), "");
+}
+
 TEST_P(ExtremeIndices, AFarViewReadsZeros) {
   const Function f = device().compile(kernel("window", [] {
     const Tensor x = input("X", f16, {dim("M"), 64}), given = input("given", i32, {2}), y = output("Y", f16, {16, 64});
