@@ -123,4 +123,9 @@ int fragment_registers(tile::KernelOp kernel, Value except) {
   return most;
 }
 
+int spare_registers(tile::RolesOp roles, Value except) {
+  constexpr int for_addresses = 40;
+  return static_cast<int>(roles.getRegisters()) - for_addresses - fragment_registers(kernel_of(roles), except);
+}
+
 }  // namespace kiln::compiler

@@ -20,5 +20,7 @@ std::int64_t shared_bytes_of(mlir::Value tile);
 
 /// The most registers of one thread that fragments take at any time, with one left out.
 int fragment_registers(tile::KernelOp kernel, mlir::Value except = {});
+/// What the author's threads have beyond those and their addresses, once registers are planned.
+int spare_registers(tile::RolesOp roles, mlir::Value except);
 
 }  // namespace kiln::compiler

@@ -93,12 +93,11 @@ class Parcel {
 
 // The registers that a merge's loads may take. One SM reads all parts, and needs them to hide L2's latency.
 int spare_words_at(Operation* merge) {
-  constexpr int least = 64, for_addresses = 40;
+  constexpr int least = 64;
   const SmallVector<tile::FlushOp> flushes = collect<tile::FlushOp>(kernel_of(merge));
   const Value flushed = flushes.empty() ? Value() : tile::FlushOp(flushes[0]).getTile();  // comes after the merge
   auto roles = merge->getParentOfType<tile::RolesOp>();
-  const int free = roles ? static_cast<int>(roles.getRegisters()) - fragment_registers(kernel_of(merge), flushed) : 0;
-  return free - for_addresses >= 2 * least ? 2 * least : least;
+  return roles && spare_registers(roles, flushed) >= 2 * least ? 2 * least : least;
 }
 
 SmallVector<Parcel> parcels_of(Lowering& lowering, ValueRange sums) {

@@ -34,7 +34,6 @@ Operation* statement_before(scf::ForOp loop, Operation* alloc) {
 }  // namespace
 
 void defer_stores(tile::KernelOp kernel) {
-  constexpr int for_addresses = 40;
   const SmallVector<tile::FlushOp> flushes = collect<tile::FlushOp>(kernel);
   // Whatever must see the stores has a barrier that drains them, or is an atomic.
   if (flushes.size() != 1 || holds<tile::AtomicOp>(kernel) ||
@@ -46,9 +45,7 @@ void defer_stores(tile::KernelOp kernel) {
   Operation* alloc = flush.getTile().getDefiningOp();
   Operation* statement = loops.empty() ? nullptr : statement_before(loops.back(), alloc);
   const Batches batches(flush);
-  const int spare =
-      static_cast<int>(roles.getRegisters()) - for_addresses - fragment_registers(kernel, flush.getTile());
-  const int held = std::min(batches.count - batches.buffers, spare / batches.words);
+  const int held = std::min(batches.count - batches.buffers, spare_registers(roles, flush.getTile()) / batches.words);
   if (!statement || held <= 0) return;
 
   flush.setHeld(held);
