@@ -40,6 +40,11 @@ Effects writes_of(Operation* op) {
   return effects;
 }
 
+bool is_read_only(Value memory) {
+  auto declared = root_of(memory).getDefiningOp<tile::TensorOp>();
+  return declared && (declared.getKind() == tile::TensorKind::input || declared.getKind() == tile::TensorKind::table);
+}
+
 bool may_alias(Value a, Value b) {
   return a == b || (a.getDefiningOp<tile::TensorAtOp>() && b.getDefiningOp<tile::TensorAtOp>());
 }
@@ -116,9 +121,15 @@ SmallVector<Operation*> users_of(Value root) {
 }
 
 bool may_outlast_trip(Operation* mma, Operation* loop) {
+  // ptxas only lets a running wgmma's operands be written again behind another wgmma of the same trip.
+  auto follows_gemm = [&](Operation* user) {
+    Operation* op = loop->getRegions().back().front().findAncestorOpInBlock(*user);
+    while (op && !is_wgmma(op)) op = op->getPrevNode();
+    return op != nullptr && mma->getParentOp() == loop;
+  };
   return llvm::none_of(effects_of(mma), [&](const Effect& effect) {
     auto interferes = [&](Operation* user) {
-      return loop->isAncestor(user) && !isa<tile::MmaOp, tile::MmaWaitOp>(user);
+      return loop->isAncestor(user) && !isa<tile::MmaOp, tile::MmaWaitOp>(user) && (effect.writes || !follows_gemm(user));
     };
     return loop->isAncestor(effect.root.getDefiningOp()) ||
            (is_fragment(effect.root) && llvm::any_of(users_of(effect.root), interferes));

@@ -18,6 +18,8 @@ Effects effects_of(mlir::Operation* op);
 /// One effect for each root that `op` writes.
 Effects writes_of(mlir::Operation* op);
 
+/// Whether nothing can change a tensor while the kernel runs.
+bool is_read_only(mlir::Value memory);
 /// Whether two roots may share an element.
 bool may_alias(mlir::Value a, mlir::Value b);
 bool conflict(const Effect& a, const Effect& b);
@@ -40,7 +42,8 @@ mlir::Operation* clear_before(mlir::Operation* op, mlir::Value root);
 /// The ops that use `root` or a part of it, other than those that make the parts.
 llvm::SmallVector<mlir::Operation*> users_of(mlir::Value root);
 
-/// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its registers.
+/// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its sums, and its operands
+/// live on.
 bool may_outlast_trip(mlir::Operation* mma, mlir::Operation* loop);
 
 /// The statements in `op` that write a tensor.

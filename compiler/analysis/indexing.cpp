@@ -109,12 +109,16 @@ LoopIndexing::LoopIndexing(tile::ParallelOp loop) : loop_(loop) {
   for (const BlockArgument index : loop.getBody()->getArguments()) axes_[index] = 1U << index.getArgNumber();
   const unsigned all = (1U << loop.getShape().size()) - 1;
   loop.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {
-    unsigned axes = op->getNumRegions() > 0 || isa<tile::AtomicOp, tile::InlineOp>(op) ? all : 0;
-    bool opaque = axes != 0 || !isMemoryEffectFree(op);
-    for (const Value operand : op->getOperands()) {
-      axes |= axes_of(operand);
-      opaque |= !is_arithmetic(operand);
-    }
+    unsigned axes = 0;
+    bool opaque = op->getNumRegions() > 0 || !isMemoryEffectFree(op);
+    op->walk([&](Operation* inner) {
+      // What a loop or a branch stores may come back in any iteration's values.
+      if (isa<tile::AtomicOp, tile::InlineOp>(inner) || (inner != op && isa<tile::StoreOp>(inner))) axes = all;
+      for (const Value operand : inner->getOperands()) {
+        axes |= axes_of(operand);
+        opaque |= !is_arithmetic(operand);
+      }
+    });
     SmallVector<Value> defined(op->getResults());
     for (Region& region : op->getRegions()) llvm::append_range(defined, region.getArguments());
     for (const Value value : defined) {

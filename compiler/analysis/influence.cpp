@@ -1,6 +1,7 @@
 #include "compiler/analysis/influence.h"
 
 #include "compiler/support/attributes.h"
+#include "compiler/analysis/loads.h"
 
 namespace kiln::compiler {
 
@@ -17,7 +18,7 @@ Influence::Influence(ValueRange values) {
     for (Region& region : op->getRegions()) {
       for (const Value argument : region.getArguments()) llvm::append_range(work, argument.getUsers());
     }
-    steers_fetches |= op->getNumRegions() > 0 && holds<tile::FetchOp>(op);
+    steers_fetches |= op->getNumRegions() > 0 && !isa<tile::ParallelOp>(op) && !loads_in(op).empty();
   }
 }
 

@@ -54,13 +54,17 @@ class Lifetimes {
   int next_ = 0;
 };
 
-// A TMA store may read its tile at any time, and a producer may write its own from the start. It has no next block to
-// run on into where blocks merge in a cluster, and the merge needs the room.
+// A TMA store may read its tile until the end, and a producer may write its own from the start. In a persistent block
+// both run on into the next of the author's.
 Interval life_of(tile::AllocOp alloc, const Lifetimes& lifetimes) {
-  if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<tile::FlushOp>)) return always;
+  const Schedule schedule = schedule_of(alloc);
+  const bool is_persistent = schedule.dispatch != Schedule::Dispatch::first_free;
+  if (alloc->hasAttr(handed_back_attribute)) return always;
+  if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<tile::FlushOp>))
+    return is_persistent || schedule.merge_in_cluster ? always : Interval{lifetimes.of(alloc).first, always.last};
   tile::RingOp ring = ring_of(alloc);
   if (!ring || !ring.getHanded()) return lifetimes.of(alloc);
-  return schedule_of(alloc).merge_in_cluster ? Interval{0, lifetimes.of(alloc).last} : always;
+  return is_persistent ? always : Interval{0, lifetimes.of(alloc).last};
 }
 
 }  // namespace

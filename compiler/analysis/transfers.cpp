@@ -1,6 +1,7 @@
 #include "compiler/analysis/transfers.h"
 
 #include "compiler/support/attributes.h"
+#include "compiler/analysis/facts.h"
 
 namespace kiln::compiler {
 
@@ -21,10 +22,34 @@ Bounds bounds_of(Value tensor, int axis) {
 }
 
 Transfer Transfer::of(tile::FetchOp fetch) {
-  return {fetch.getTensor(), fetch.getIndices(), fetch.getAxes(), shared_layout_of(fetch.getTile())};
+  const layout::Shared root = shared_layout_of(fetch.getTile());
+  Transfer transfer{fetch.getTensor(), fetch.getIndices(), fetch.getAxes(), root};
+  auto slice = fetch.getTile().getDefiningOp<tile::SliceOp>();
+  if (!slice) return transfer;
+  transfer.layout.shape = shape_of(slice).vec();
+  transfer.layout.unit_axis = 0;
+  const int alignment = root.swizzle_bytes() == box_alignment ? box_alignment : root.alignment();
+  bool has_lines = false;
+  for (auto [number, offset, size] : llvm::enumerate(slice.getOffsets(), slice.getSizes())) {
+    const int axis = static_cast<int>(number);
+    const int64_t multiple = facts_of(offset).multiple, taken = std::max<int64_t>(size, 1);
+    if (axis < root.unit_axis && size > 0 && slice.getSizes()[root.unit_axis] > 0) ++transfer.layout.unit_axis;
+    if (taken == root.shape[axis] && size > 0) {
+      has_lines |= axis != root.unit_axis && size > 1;
+    } else if (axis == root.unit_axis) {
+      transfer.aligned_run = static_cast<int>(std::gcd(multiple, taken));
+      transfer.has_whole_lines &= int64_t{transfer.aligned_run} * root.bits % (8 * root.line_bytes) == 0;
+    } else if (root.shape[axis] > 1) {
+      transfer.has_whole_lines &= !has_lines && multiple * root.line_stride(axis) * root.line_bytes % alignment == 0;
+      has_lines |= size > 1;
+    }
+  }
+  return transfer;
 }
 
-bool Transfer::is_straight() const { return axes[layout.unit_axis] == tensor_facts(tensor).unit_axis; }
+bool Transfer::is_straight() const {
+  return aligned_run > 1 && axes[layout.unit_axis] == tensor_facts(tensor).unit_axis;
+}
 
 SmallVector<int> Transfer::sliding_axes() const {
   return llvm::filter_to_vector(axes, [&](int axis) { return bounds_of(tensor, axis).is_clipped(); });
@@ -55,21 +80,34 @@ std::optional<SmallVector<int>> Transfer::shared_box(int blocks) const {
   return part;
 }
 
-bool Transfer::suits_tma() const {
+bool Transfer::folds_axes() const {
+  const size_t sliding = sliding_axes().size();
+  return indices.size() + (sliding > 0 ? sliding + 1 : 0) > most_map_axes;
+}
+
+std::string Transfer::obstacle_to_tma() const {
   auto declared = root_of(tensor).getDefiningOp<tile::TensorOp>();
   const runtime::TensorFacts facts = tensor_facts(tensor);
-  if (!declared || declared.getKind() == tile::TensorKind::table || facts.alignment < layout::vector_bytes ||
-      facts.long_axis || !is_straight())
-    return false;
+  const std::string name = name_of(tensor);
+  if (!declared || declared.getKind() == tile::TensorKind::table)
+    return name + " is no argument in global memory; help: pass it as an input";
+  if (facts.alignment < layout::vector_bytes)
+    return "the rows of " + name + " do not start at multiples of 16 bytes; help: pad them";
+  if (facts.long_axis) return "an extent of " + name + " passes 2^30; help: give it one more axis";
+  if (!is_straight())
+    return "the tile is not contiguous along the axis that " + name + " is; help: let it cover that axis";
+  if (!has_whole_lines)
+    return "the slice is not made of whole lines of its tile; help: cut the first axis at multiples of 8, or the last at 32 bytes";
   if (layout.line_bytes % layout::vector_bytes != 0 || layout.shape[layout.unit_axis] * layout.bits % 8 != 0)
-    return false;
-  if (layout.panels() > 1 && layout.panel_bytes() % box_alignment != 0) return false;
-  const size_t sliding = sliding_axes().size();
-  if (indices.size() + (sliding > 0 ? sliding + 1 : 0) > most_map_axes) return false;
-  return llvm::all_of(llvm::enumerate(box()), [&](auto extent) {
+    return "the tile's rows are no multiple of 16 bytes; help: widen the tile";
+  const bool fits = llvm::all_of(llvm::enumerate(box()), [&](auto extent) {
     const bool packed = layout.bits == 4 && std::cmp_equal(extent.index(), layout.unit_axis);
     return extent.value() > 0 && extent.value() <= longest_box * (packed ? 2 : 1);
   });
+  if (!fits || (layout.panels() > 1 && layout.panel_bytes() % box_alignment != 0))
+    return "the tile cannot be cut into boxes of at most 256 a side; help: give it extents that are multiples of 8";
+  if (folds_axes() && axes.size() + 2 > most_map_axes) return "a tensor map has too few axes; help: use a tile of at most three";
+  return {};
 }
 
 Int Transfer::tma_condition(Builder& builder, bool store) const {
@@ -93,7 +131,8 @@ int Transfer::async_run() const {
   if (declared && declared.getKind() == tile::TensorKind::table) return 0;
   if (is_straight() && layout.shape[layout.unit_axis] * layout.bits % 8 == 0) {
     const int bytes = std::gcd(layout.line_bytes, alignment == 0 ? layout::vector_bytes : alignment);
-    if (bytes >= 4) return bytes * 8 / layout.bits;
+    const int run = std::gcd(bytes * 8 / layout.bits, aligned_run);
+    if (run * layout.bits >= 32 && bytes >= 4) return run;
   }
   return layout.bits >= 32 ? 1 : 0;
 }

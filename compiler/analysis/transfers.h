@@ -5,6 +5,7 @@
 
 #include "compiler/support/builder.h"
 #include "dialects/layout/shared.h"
+#include <string>
 
 namespace kiln::compiler {
 
@@ -21,15 +22,19 @@ struct Transfer {
   mlir::Value tensor;
   mlir::ValueRange indices;
   llvm::ArrayRef<int> axes;  // for each of the tile's axes, the tensor's
-  layout::Shared layout;
+  layout::Shared layout;     // of a slice, as if it were a tile with the root's lines
+  int aligned_run = 1 << 30;  // the most elements that a slice starts and ends at a multiple of, along the unit axis
+  bool has_whole_lines = true;  // it is made of whole lines that follow each other, and is aligned as a box must be
 
   static Transfer of(tile::FetchOp fetch);
 
   /// Whether both sides are contiguous along the same axis.
   bool is_straight() const;
 
-  /// Whether a tensor map can describe it.
-  bool suits_tma() const;
+  /// Why no tensor map can describe it, with the way out; empty if one can.
+  std::string obstacle_to_tma() const;
+  /// Whether the map has too few axes for the tensor's, and takes those that the tile does not cover as one offset.
+  bool folds_axes() const;
   /// The axes along which the map must slide a run-time end onto its own.
   llvm::SmallVector<int> sliding_axes() const;
   /// A box's extent along each of the tile's axes.

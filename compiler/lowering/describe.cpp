@@ -119,6 +119,10 @@ Description describe(Operation* op) {
       .Case([](WaitOp step) { return Description{"wait", "take the next slot of " + tiles_in(step)}; })
       .Case([](ReleaseOp step) { return Description{"signal", "free a slot of " + tiles_in(step)}; })
       .Case([](BarrierOp) { return Description{"barrier", "order the accesses before with those after"}; })
+      .Case([](MeetOp) { return Description{"barrier", "the producer and the author's threads meet"}; })
+      .Case([](ExchangeOp exchange) {
+        return Description{"compute", "gather runs of " + name_of(exchange.getFrom()) + " from neighbouring lanes"};
+      })
       .Case([](TakeTurnOp) { return Description{"wait", "wait for this warpgroup's turn at the tensor cores"}; })
       .Case([](PassTurnOp) { return Description{"signal", "pass the turn on"}; })
       .Default(Description{});

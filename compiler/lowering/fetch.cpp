@@ -34,7 +34,7 @@ class Fetcher {
   void fill_slot() {
     ring_ = ring_of(fetch_.getTile());
     barrier_ = lowering_.fill_barrier(ring_);
-    slot_ = lowering_.origin + lowering_.slot_of(fetch_.getTile());
+    slot_ = lowering_.origin + lowering_.slot_of(root_of(fetch_.getTile()));
     const int64_t bytes = fetch_.getTile().getType().getSize() * transfer_.layout.bits / 8;
     if (!fetch_.getEdge()) {
       expect(emit_.number(bytes));
@@ -125,13 +125,22 @@ class Fetcher {
     return emit_.number(lowest) << (lowering_.rank & ~((sharers_ - 1) * rank_stride()));
   }
 
+  SharedOffset offset_in_slot(ArrayRef<Int> start) {
+    auto slice = fetch_.getTile().getDefiningOp<tile::SliceOp>();
+    if (!slice) return shared_offset(transfer_.layout, start, /*swizzle=*/false);
+    SmallVector<Int> indices;
+    for (auto [offset, size] : llvm::zip(slice.getOffsets(), slice.getSizes()))
+      indices.push_back(size > 0 ? start.consume_front() + scope_[offset] : emit_(scope_[offset]));
+    return shared_offset(shared_layout_of(slice), indices, /*swizzle=*/false);
+  }
+
   void load(Value map, MappedTensor& tensor, ArrayRef<Int> start, bool shared) {
     if (fetch_.getToCache()) {
       SmallVector<Value> values{map};
       llvm::append_range(values, tensor.coordinates(start));
       return void(emit_.call("tma_prefetch", values));
     }
-    const SharedOffset offset = shared_offset(transfer_.layout, start, /*swizzle=*/false);
+    const SharedOffset offset = offset_in_slot(start);
     if (fetch_.getOnce())
       map = emit_.compute("streamed", {map, scope_[fetch_.getOnce()]},
                           simt::OpaqueType::get(emit_.getContext(), "Source"));

@@ -27,6 +27,15 @@ Grouping::Grouping(tile::ParallelOp loop, const Target& target)
         std::tie(best, layout_) = std::pair(worth, reordered);
     }
   }
+  for (const ElementAccess& access : accesses_in(loop)) {
+    const layout::Digits picked = layout::factorize(picked_by(access));
+    layout::Digits digits = layout::factorize(layout_.reg);
+    const auto taken = std::erase_if(digits, [&](const layout::Digit& digit) { return llvm::is_contained(picked, digit); });
+    if (picked.empty() || taken != picked.size()) continue;
+    digits.insert(digits.begin(), picked.begin(), picked.end());
+    layout_.reg = layout::simplify(digits);
+    break;
+  }
   if (!map_registers()) {
     layout_ = *layout_of(loop);
     map_registers();
@@ -91,14 +100,29 @@ std::optional<MatrixMove> Grouping::matrices_for(const ElementAccess& access, in
   const bool plain = llvm::all_of(access.indices, [&](Value index) { return indexing_.is_arithmetic(index); });
   if (!all_lanes || !plain || (access.writes && !has_stmatrix_) || shared.line_bytes % layout::vector_bytes != 0)
     return std::nullopt;
+  // A value for each row needs no more than a plain load.
+  const bool is_broadcast = layout_.lane[0].axis != layout::replica && llvm::all_of(access.indices, [&](Value index) { return indexing_.slope(index, layout_.lane[0].axis, 8) == 0; });
   for (const MatrixMove& move : MatrixMove::options(layout_, shared.bits, most)) {
-    if (indexing_.is_contiguous(access, shared.unit_axis, move.along, row) &&
+    if (!is_broadcast && indexing_.is_contiguous(access, shared.unit_axis, move.along, row) &&
         indexing_.facts_at_runs(access.indices[shared.unit_axis], move.along, row).multiple >= row &&
         (move.transposed || move.registers * shared.bits > 32)) {
       return move;
     }
   }
   return std::nullopt;
+}
+
+layout::Digits Grouping::picked_by(const ElementAccess& access) const {
+  const layout::Digit quad = layout_.lane[0];
+  const int bits = bits_of(access.memory), chunk = 8 * layout::vector_bytes / bits;
+  if (!is_shared(access.memory) || access.writes || bits > 8 || quad.extent != 4 || quad.stride != 2 || overshoots(quad.axis))
+    return {};
+  const layout::Shared shared = shared_layout_of(access.memory);
+  const bool plain = llvm::all_of(access.indices, [&](Value index) { return indexing_.is_arithmetic(index); });
+  if (!plain || shared.line_bytes % layout::vector_bytes != 0 || !indexing_.is_contiguous(access, shared.unit_axis, quad.axis, chunk) ||
+      indexing_.facts_at_runs(access.indices[shared.unit_axis], quad.axis, chunk).multiple < chunk)
+    return {};
+  return {{2, quad.axis, 1}, {chunk / 8, quad.axis, 8}};
 }
 
 AccessPlan Grouping::plan_for(const ElementAccess& access, int most) const {
@@ -115,6 +139,9 @@ AccessPlan Grouping::plan_for(const ElementAccess& access, int most) const {
     return {};
   if (is_shared(access.memory)) {
     if (const auto move = matrices_for(access, most)) return {move->registers, false, move};
+    const layout::Digits picked = picked_by(access);
+    const auto parts = picked.empty() ? std::nullopt : layout::split(layout_.reg, layout::count(picked));
+    if (parts && parts->first == picked && layout::count(picked) <= most) return {.width = layout::count(picked), .picks = true};
   }
   const layout::Digit first = layout_.reg[0];
   const int bits = bits_of(access.memory), unit_axis = unit_axis_of(access.memory);

@@ -9,6 +9,7 @@ struct AccessPlan {
   int width = 1;           // iterations that one instruction serves
   bool broadcast = false;  // they all read one element
   std::optional<MatrixMove> matrices;
+  bool picks = false;  // four lanes load the same 16 bytes, in which they take turns, and each picks its own
 };
 
 class Grouping {
@@ -40,6 +41,8 @@ class Grouping {
   bool map_registers();
   AccessPlan plan_for(const ElementAccess& access, int most) const;
   std::optional<MatrixMove> matrices_for(const ElementAccess& access, int most) const;
+  /// The digits of the registers that one load which picks would fill; empty if none applies.
+  layout::Digits picked_by(const ElementAccess& access) const;
   int wish_of(mlir::Block& block) const;
 
   tile::ParallelOp loop_;
@@ -49,5 +52,8 @@ class Grouping {
   layout::Digits within_, across_;
   llvm::DenseMap<mlir::Operation*, layout::NumberMap> registers_;
 };
+
+/// Lists the loop's accesses to memory in the report, with a remark on each that is narrow and often repeated.
+void note_widths(Lowering& lowering, tile::ParallelOp loop, const Grouping& grouping);
 
 }  // namespace kiln::compiler

@@ -11,8 +11,8 @@
 
 namespace kiln::compiler {
 
-/// Named barriers. 0 is the whole block's, and a block with roles has at most seven warpgroups of the author's.
-inline constexpr int consumers_barrier = 1, first_turn_barrier = 2, first_team_barrier = 9;
+/// Named barriers. 0 is the whole block's, and a block with roles has at most four warpgroups of the author's.
+inline constexpr int consumers_barrier = 1, first_turn_barrier = 2, roles_barrier = 8, first_team_barrier = 9;
 
 /// One iteration of a parallel loop.
 struct Iteration {
@@ -122,6 +122,8 @@ struct Lowering {
   void lower(tile::RingOp ring);
   void lower_ring_step(mlir::Operation* step);
   void lower(tile::BarrierOp barrier);
+  void lower(tile::MeetOp meeting);
+  void lower(tile::ExchangeOp exchange);
   void lower_turn(mlir::Operation* op);
   /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.
   Int slot_of(mlir::Value tile);

@@ -65,9 +65,8 @@ std::vector<MatrixMove> MatrixMove::options(const layout::Fragment& layout, int 
   const int packed = 32 / bits;
   const auto lanes = layout::split(layout.lane, 4),
              word = packed > 0 ? layout::split(layout.reg, packed) : std::nullopt;
-  if (!lanes || !word || lanes->first.size() != 1 || lanes->first[0].stride != packed || most < packed) return {};
+  if (!lanes || !word || lanes->first.size() != 1 || most < packed) return {};
   const int along = lanes->first[0].axis;
-  if (word->first != layout::simplify({{packed, along, 1}})) return {};
   int matrices = std::min(4, most / packed);
   while (!layout::split(word->second, matrices)) matrices /= 2;
   // Eight lanes point at the rows of each matrix.
@@ -76,6 +75,11 @@ std::vector<MatrixMove> MatrixMove::options(const layout::Fragment& layout, int 
     rows.push_back({4 / matrices});
     return MatrixMove{matrices * packed, axis, transposed, rows};
   };
+  // Bytes are transposed in pairs.
+  if (const int across = lanes->second[0].axis; bits == 8 && lanes->first[0].stride == 2 && lanes->second == layout::Digits{{8, across, 2}} &&
+      word->first == layout::Digits{{2, across, 1}, {2, along, 1}})
+    return {move({{8, along, 1}}, across, true)};
+  if (lanes->first[0].stride != packed || word->first != layout::simplify({{packed, along, 1}})) return {};
   std::vector<MatrixMove> moves{move(lanes->second, along, false)};
   if (bits == 16 && lanes->second.size() == 1 && lanes->second[0].stride == 1)
     moves.push_back(move({{8, along, 1}}, lanes->second[0].axis, true));
@@ -89,7 +93,7 @@ MemoryRun::MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& acce
       count_(count),
       element_(tile::element_of(access.memory.getType())) {
   const auto indices = llvm::map_to_vector(access.indices, [&](Value index) { return emit_(scope[index]); });
-  inside_ = whole_ = emit_.truth(true);
+  inside_ = aligned_ = whole_ = emit_.truth(true);
   if (const Iteration* iteration = scope.iteration())
     inside_ = access.writes ? iteration->inside & iteration->owner : iteration->inside;
   if (is_tensor(access.memory)) {
@@ -108,7 +112,7 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
     const Int address = emit_(scope[described.getAddress()]);
     pointer_ = emit_.compute("pointer_at<" + element + ">", address.value,
                              simt::OpaqueType::get(emit_.getContext(), element + "*"));
-    if (count_ > 1) whole_ = is_multiple(address, count_ * bits_of(access_.memory) / 8);
+    if (count_ > 1) aligned_ = is_multiple(address, count_ * bits_of(access_.memory) / 8);
   } else {
     pointer_ = lowering_.pointer_to(cast<tile::TensorOp>(root));
   }
@@ -126,15 +130,16 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
     inside_ = inside_ & (index >= low) & (index < high);
     if (count_ == 1) continue;
     if (axis != unit_axis) {
-      if (described) whole_ = whole_ & is_multiple(stride, count_);
+      if (described) aligned_ = aligned_ & is_multiple(stride, count_);
       continue;
     }
     room_ = high - index;
-    whole_ = whole_ & is_multiple(index, count_);
+    aligned_ = aligned_ & is_multiple(index, count_);
     // A run that starts at a multiple of its length lies on one side of such a bound.
-    if (!is_multiple(low, count_).is(1)) whole_ = whole_ & (index >= low);
-    if (!is_multiple(high, count_).is(1)) whole_ = whole_ & (room_ >= count_);
+    if (!is_multiple(low, count_).is(1)) aligned_ = aligned_ & (index >= low);
+    if (!is_multiple(high, count_).is(1)) whole_ = room_ >= count_;
   }
+  whole_ = aligned_ & whole_;
   offset_ = varying + fixed;
 }
 

@@ -29,6 +29,8 @@ class MemoryRun {
 
   /// Whether one instruction can take all of them. For a tensor this may depend on the edge and the alignment.
   Int is_whole() const { return whole_; }
+  /// The same for cp.async, which can stop at an edge between any two bytes.
+  Int suits_async() const { return bits_of(access_.memory) == 4 ? whole_ : aligned_; }
   mlir::Value load();
   void store(mlir::Value value);
   mlir::Value atomic(tile::AtomicOp op, Scope& scope);
@@ -50,7 +52,7 @@ class MemoryRun {
   int count_;
   mlir::Type element_;  // with its sign
   mlir::Value pointer_;
-  Int offset_, inside_, whole_;
+  Int offset_, inside_, aligned_, whole_;
   Int room_;    // elements to the tensor's edge
   Int nibble_;  // of a 4-bit element in a tile
 };

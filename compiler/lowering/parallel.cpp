@@ -7,6 +7,7 @@
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/locality.h"
 #include "compiler/lowering/grouping.h"
+#include "compiler/analysis/loads.h"
 
 namespace kiln::compiler {
 
@@ -237,6 +238,8 @@ class Group {
       return lower_one_by_one(access.op);
     const Value array = access.writes ? array_of(data) : new_array(data);
     const Type type = VectorType::get(width, data.getType());
+    layout::Digits lane = plan.matrices ? plan.matrices->lane : grouping_.layout().lane;
+    if (plan.picks) lane[0] = {lane[0].extent};
     for_each(
         width,
         [&](Int element, Scope& scope) {
@@ -250,10 +253,13 @@ class Group {
           if (plan.broadcast)
             return put(
                 emit_.compute(fmt::format("splat<{}>", width), MemoryRun(lowering_, scope, access).load(), type));
+          if (plan.picks) {
+            const Value chunk = MemoryRun(lowering_, scope, access, 4 * width).load();
+            return put(emit_.compute("pick", {chunk, lowering_.thread % 4}, type));
+          }
           MemoryRun run(lowering_, scope, access, plan.matrices ? 1 : width);
           if (plan.matrices) {
             check_banks(lowering_, access.op, access.memory, run.address(), layout::vector_bytes);
-            lowering_.note(loop_, access.writes ? "stmatrix" : "ldmatrix");
             const bool transposed = plan.matrices->transposed;
             if (access.writes)
               return void(emit_.call(fmt::format("store_matrices<{}>", transposed),
@@ -262,9 +268,6 @@ class Group {
                                               width * bits_of(data) / 32, transposed),
                                   run.address().value, type));
           }
-          if (is_tensor(access.memory))
-            lowering_.note(loop_, fmt::format("{}-byte {} of {}", width * bits_of(data) / 8,
-                                              access.writes ? "stores" : "loads", name_of(access.memory)));
           emit_.branch(
               run.is_whole(),
               [&] {
@@ -280,7 +283,7 @@ class Group {
                 });
               });
         },
-        plan.matrices ? &plan.matrices->lane : nullptr);
+        plan.matrices || plan.picks ? &lane : nullptr);
     if (!access.writes) arrays_[data] = array;
   }
 
@@ -305,11 +308,27 @@ class Group {
   }
 
   void copy_async() {
-    const SmallVector<ElementAccess> accesses = accesses_in(loop_);
-    lowering_.note(loop_, fmt::format("cp.async of {} bytes", size_ * bits_of(accesses[0].memory) / 8));
+    const CopyLoop copy = *CopyLoop::of(loop_);
+    const ElementAccess from = *ElementAccess::of(copy.load), to = *ElementAccess::of(copy.store);
+    lowering_.note(loop_, fmt::format("cp.async of {} bytes", size_ * bits_of(from.memory) / 8));
+    auto find_indices = [&](Scope& scope) {
+      for (Operation& op : *loop_.getBody()) {
+        if (&op != from.op && &op != to.op) lowering_.lower_op(&op, scope);
+      }
+    };
     at(emit_.number(0), [&](Scope& scope) {
-      const MemoryRun to(lowering_, scope, accesses[1], size_);
-      MemoryRun(lowering_, scope, accesses[0], size_).copy_async(to);
+      find_indices(scope);
+      MemoryRun source(lowering_, scope, from, size_);
+      // The condition of a fetch holds for all of its runs.
+      emit_.branch(
+          loop_->hasAttr(gathers_attribute) ? source.suits_async() : emit_.truth(true),
+          [&] { source.copy_async(MemoryRun(lowering_, scope, to, size_)); },
+          [&] {
+            for_each(1, [&](Int, Scope& single) {
+              find_indices(single);
+              MemoryRun(lowering_, single, to).store(MemoryRun(lowering_, single, from).load());
+            });
+          });
     });
   }
 
@@ -358,8 +377,9 @@ void Lowering::lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Di
 }
 
 void Lowering::lower(tile::ParallelOp loop, Scope& scope) {
-  if (feeder_of(loop->getNextNode())) return;  // the flush does it piece by piece, which takes fewer registers
   const Grouping grouping(loop, target);
+  note_widths(*this, loop, grouping);
+  if (feeder_of(loop->getNextNode())) return;  // the flush does it piece by piece, which takes fewer registers
   const int groups = layout::count(grouping.across());
   // Registers can only be indexed by constants. Otherwise a few groups at a time keep enough loads in flight.
   const bool has_fragments =

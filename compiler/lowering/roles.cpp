@@ -18,7 +18,7 @@ int stages_of(tile::RingOp ring) { return static_cast<int>(ring.getStages()); }
 // A cursor starts just before the first slot and moves before each use.
 Cursor declare(Emitter& emit, tile::RingOp ring, StringRef use, std::optional<int> phase) {
   const std::string name = name_of(ring.getTiles().front()) + "_" + use.str();
-  return {emit.variable(emit.getI32Type(), name + "_slot", emit.number(stages_of(ring) - 1)),
+  return {stages_of(ring) > 1 ? emit.variable(emit.getI32Type(), name + "_slot", emit.number(stages_of(ring) - 1)) : Value(),
           phase ? emit.variable(emit.getI32Type(), name + "_phase", emit.number(*phase ^ 1)) : Value()};
 }
 
@@ -32,7 +32,7 @@ Int slot_at(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
 void advance(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
   const Int slot = slot_at(emit, ring, cursor), wraps = equal(slot, stages_of(ring) - 1);
   if (cursor.phase) emit.set(cursor.phase, emit(emit.get(cursor.phase)) ^ select(wraps, 1, 0));
-  emit.set(cursor.slot, select(wraps, 0, slot + 1));
+  if (cursor.slot) emit.set(cursor.slot, select(wraps, 0, slot + 1));
 }
 
 // A ring's "full" barriers come first, then its "empty" ones.
@@ -218,6 +218,12 @@ void Lowering::lower(tile::BarrierOp barrier) {
   }
 }
 
+void Lowering::lower(tile::MeetOp meeting) {
+  auto roles = meeting->getParentOfType<tile::RolesOp>();
+  const int threads = threads_of(roles) + static_cast<int>(roles.getWarps()) * layout::warp_size;
+  emit.call("sync_threads", {emit.number(roles_barrier), emit.number(threads)});
+}
+
 void Lowering::lower_turn(Operation* op) {
   const bool takes = isa<tile::TakeTurnOp>(op);
   const Int whose = takes ? warp / 4 : (warp / 4 + 1) % (threads_of(op) / warpgroup);
@@ -256,7 +262,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
       [&] {
         emit.comment("the producer fills the rings");
         resize("shrink", roles.getProducerRegisters().value_or(0));
-        alone = llvm::none_of(roles.getProducer().getOps(), [](Operation& op) { return holds<tile::ParallelOp>(&op); });
+        alone = llvm::none_of(roles.getProducer().getOps(), [](Operation& op) { return holds<tile::ParallelOp, tile::MeetOp>(&op); });
         emit.when(roles.getIdleWarps() > 0 ? warp < (consumers + producers) / layout::warp_size : emit.truth(true),
                   [&] {
                     enter(consumers, producers);

@@ -154,6 +154,7 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
       .Case<ParallelOp, MmaOp, FetchOp, FlushOp, MergeOp, ClusterMergeOp, RolesOp>(
           [&](auto typed) { lower(typed, scope); })
       .Case<WarpReduceOp, MmaWaitOp, FlushHeldOp, RingOp, BarrierOp>([&](auto typed) { lower(typed); })
+      .Case<MeetOp, ExchangeOp>([&](auto typed) { lower(typed); })
       .Case<TakeTurnOp, PassTurnOp>([&](Operation* turn) { lower_turn(turn); })
       .Case<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
           [&](Operation* control) { lower_control(*this, control, scope); })
@@ -169,8 +170,8 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         const Value value = scope[fill.getValue()];
         emit.unrolled(layout_of(fill.getTile())->registers(), 1, "r",
                       [&](Int index) { emit.set(fragments.at(fill.getTile()), value, index); });
-        // Otherwise the branch becomes a select for each register, which costs as much when it is not taken.
-        if (isa<scf::IfOp>(op->getParentOp()) && llvm::any_of(fill.getTile().getUsers(), is_wgmma))
+        // Otherwise it sinks among running wgmmas, or its branch becomes a select for each register.
+        if (llvm::any_of(fill.getTile().getUsers(), is_wgmma))
           emit.call("pin", fragments.at(fill.getTile()));
       })
       .Case([&](BlockOp block) {

@@ -1,6 +1,7 @@
 // A view's run-time end needs no map of its own. Its axis is given the extent 2^30, and coordinates slide so that the
 // end falls on that bound. One more dimension for each such axis, and a last one that wraps around 2^64, undo the
-// slide.
+// slide. Where that would take more than five, two dimensions spell one offset in bytes, which undoes the slides and
+// moves along the axes that the tile does not cover.
 #include "compiler/lowering/tensor_map.h"
 
 namespace kiln::compiler {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int slide = 1 << 30, wraps = 1 << 26;
 constexpr int64_t wrap_stride = int64_t{1} << 38;  // `wraps` of these are 2^64
+constexpr int low_bits = 34;                       // of a folded offset, for the first of its dimensions
 
 // No extent passes 2^30, so what is out of range stays so.
 Int bounded(Int index) { return index.value.getType().isInteger(32) ? index : min(max(index, -slide), slide).narrow(); }
@@ -20,7 +22,8 @@ Int bounded(Int index) { return index.value.getType().isInteger(32) ? index : mi
 
 MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box,
                            bool is_stored, int edge_axis)
-    : emit_(lowering.emit),
+    : lowering_(lowering),
+      emit_(lowering.emit),
       scope_(scope),
       transfer_(transfer),
       sliding_(transfer.sliding_axes()),
@@ -29,7 +32,8 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
   for (const int axis :
        llvm::concat<int>(llvm::to_vector(llvm::reverse(transfer.axes)),
                          llvm::to_vector(llvm::reverse(llvm::seq(static_cast<int>(transfer.indices.size())))))) {
-    if (!llvm::is_contained(order_, axis)) order_.push_back(axis);
+    if (llvm::is_contained(order_, axis)) continue;
+    (transfer.folds_axes() && !llvm::is_contained(transfer.axes, axis) ? folded_ : order_).push_back(axis);
   }
   const int argument = lowering.argument_numbers.at(root_of(transfer.tensor).getDefiningOp());
   runtime::TensorMap map = describe(argument, lowering.program.signature.arguments[argument].extents, box);
@@ -67,9 +71,35 @@ SmallVector<Value> MappedTensor::coordinates(ArrayRef<Int> steps) {
     if (is_unit && bits_ == 4) index = index >> 1;
     own.push_back(slides ? index + slide : index);
   }
-  llvm::append_range(own, ends);
-  if (!ends.empty()) own.push_back(emit_.number(wraps));
+  if (!ends.empty()) ends.push_back(emit_.number(wraps));
+  llvm::append_range(own, transfer_.folds_axes() ? folded_offset() : ends);
   return own;
+}
+
+SmallVector<Value> MappedTensor::folded_offset() {
+  auto declared = root_of(transfer_.tensor).getDefiningOp<tile::TensorOp>();
+  Int offset = emit_.number(0).wide(), inside = emit_.truth(true);
+  // These wrap, as the addresses do.
+  auto add = [&](Int steps, int axis) {
+    const Int stride = emit_(lowering_.stride_of(declared, axis));
+    const Value bytes = emit_.fold<arith::MulIOp>(steps.wide(), bits_ == 4 ? stride >> 1 : stride * (bits_ / 8));
+    offset = emit_(emit_.fold<arith::AddIOp>(offset, bytes));
+  };
+  for (const int axis : folded_) {
+    const Bounds bounds = bounds_of(transfer_.tensor, axis);
+    const Int index = emit_(scope_[transfer_.indices[axis]]);
+    inside = inside & (index >= (bounds.low ? Operand(scope_[bounds.low]) : Operand(0))) & (index < scope_[bounds.high]);
+    add(index, axis);
+  }
+  for (const int axis : sliding_) {
+    const Int end = max(emit_(scope_[bounds_of(transfer_.tensor, axis).high]), 0).wide();
+    if (axis == order_[0] && bits_ == 4) {
+      offset = emit_(emit_.fold<arith::AddIOp>(offset, (end >> 1) - slide));
+    } else {
+      add(end - slide, axis);
+    }
+  }
+  return {select(inside, ((offset >> 4) & (slide - 1)).narrow(), slide), ((offset >> low_bits) & (slide - 1)).narrow()};
 }
 
 runtime::TensorMap MappedTensor::describe(int argument, ArrayRef<Expr> extents, ArrayRef<int> box) const {
@@ -101,9 +131,15 @@ runtime::TensorMap MappedTensor::describe(int argument, ArrayRef<Expr> extents, 
     end_strides.push_back(is_unit ? Expr::constant(layout::vector_bytes) : stride);
     undo = Expr::binary(Op::sub, undo, apply(Op::mul, stride, slide / wraps));
   }
-  if (end_extents.empty()) return map;
-  end_extents.push_back(Expr::constant(wraps + 1));
-  end_strides.push_back(undo);
+  if (transfer_.folds_axes()) {
+    Expr some = Expr::constant(1);
+    for (const int axis : folded_) some = Expr::binary(Op::min, some, extents[axis]);
+    end_extents = {apply(Op::mul, some, slide), Expr::constant(slide)};
+    end_strides = {Expr::constant(layout::vector_bytes), Expr::constant(int64_t{1} << low_bits)};
+  } else if (!end_extents.empty()) {
+    end_extents.push_back(Expr::constant(wraps + 1));
+    end_strides.push_back(undo);
+  }
   llvm::append_range(map.extents, end_extents);
   llvm::append_range(map.strides, end_strides);
   map.box.resize(map.extents.size(), 1);

@@ -19,11 +19,13 @@ class MappedTensor {
 
  private:
   runtime::TensorMap describe(int argument, llvm::ArrayRef<runtime::Expr> extents, llvm::ArrayRef<int> box) const;
+  llvm::SmallVector<mlir::Value> folded_offset();
 
+  Lowering& lowering_;
   Emitter& emit_;
   Scope& scope_;
   const Transfer& transfer_;
-  llvm::SmallVector<int> order_, sliding_;  // the tensor's axes, innermost first
+  llvm::SmallVector<int> order_, sliding_, folded_;  // the tensor's axes, innermost first
   int bits_;
   mlir::Value map_;
 };

@@ -1,9 +1,12 @@
 // Lays each shared tile out along the axis on which its tensor is contiguous, so that copies stay wide.
 // Needs: views and slices resolved. Guarantees: every shared tile has a layout; the author's are marked as such.
+// Once fragments have layouts, `reorient_shared` turns a tile that is written from one across its rows. The loops that
+// read it are still free to transpose without bank conflicts.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
+#include "compiler/analysis/transfers.h"
 
 namespace kiln::compiler {
 
@@ -15,7 +18,12 @@ namespace {
 std::optional<int> wanted_axis(Value tile, Operation* user) {
   if (auto fetch = dyn_cast<tile::FetchOp>(user)) {
     const auto* found = llvm::find(fetch.getAxes(), unit_axis_of(fetch.getTensor()));
-    return found == fetch.getAxes().end() ? std::nullopt : std::optional<int>(found - fetch.getAxes().begin());
+    if (found == fetch.getAxes().end()) return std::nullopt;
+    int axis = static_cast<int>(found - fetch.getAxes().begin());
+    if (auto slice = fetch.getTile().getDefiningOp<tile::SliceOp>()) {
+      for (int earlier = 0; earlier <= axis; ++earlier) axis += slice.getSizes()[earlier] == 0 ? 1 : 0;
+    }
+    return axis;
   }
   auto loop = user->getParentOfType<tile::ParallelOp>();
   const auto own = ElementAccess::of(user);
@@ -54,6 +62,30 @@ void orient_shared(tile::KernelOp kernel) {
       if (isa<tile::FetchOp>(user)) break;
     }
     set_layout(alloc, layout::Shared::choose(shape, bits_of(alloc), unit_axis));
+    // Panels are narrowed to the slices that are fetched.
+    int64_t widest = 128;
+    for (Operation* user : users_of(alloc)) {
+      auto fetch = dyn_cast<tile::FetchOp>(user);
+      const int64_t bytes = fetch ? int64_t{Transfer::of(fetch).aligned_run} * bits_of(alloc) / 8 : 0;
+      if (bytes > layout::vector_bytes) widest = std::min(widest, bytes);
+    }
+    set_layout(alloc, layout::Shared::choose(shape, bits_of(alloc), unit_axis, static_cast<int>(widest)));
+  }
+}
+
+void reorient_shared(tile::KernelOp kernel) {
+  for (tile::AllocOp alloc : collect<tile::AllocOp>(kernel)) {
+    if (!is_shared(alloc) || shape_of(alloc).size() != 2 || alloc->hasAttr(pinned_attribute) || ring_of(alloc) || alloc->use_empty()) continue;
+    const int across = 1 - unit_axis_of(alloc), run = 8 * layout::vector_bytes / bits_of(alloc);
+    auto gains = [&](Operation* user) {
+      auto loop = user->getParentOfType<tile::ParallelOp>();
+      if (!loop || !isa<tile::LoadOp, tile::StoreOp>(user)) return false;
+      if (!loop.getLayout()) return isa<tile::LoadOp>(user);
+      const layout::Digits& digits = layout_of(loop)->reg;
+      return !digits.empty() && digits[0].stride == 1 && digits[0].extent % run == 0 &&
+             LoopIndexing(loop).is_contiguous(*ElementAccess::of(user), across, digits[0].axis, run);
+    };
+    if (llvm::all_of(users_of(alloc), gains)) set_layout(alloc, layout::Shared::choose(shape_of(alloc), bits_of(alloc), across));
   }
 }
 

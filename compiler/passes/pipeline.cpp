@@ -30,27 +30,39 @@ ArrayRef<Pass> tile_passes() {
       clean_up,
       {"defer-factors", "Leave constant factors to the uses that absorb them", defer_factors},
 
+      {"check-windows", "Remark on a copy that mostly lies beyond its tensor", check_windows},
+      {"recall-indices", "Compute a load's indices again, in place of reading them from a tile", recall_indices},
+      {"stage-loads", "Give the loads within other work statements of their own", stage_loads},
+      {"find-windows", "Turn loops that copy a window into fetches", find_windows},
       {"orient-shared", "Lay shared tiles out as their tensors lie", orient_shared},
+      {"halve-operands", "Convert half of an operand while the other half is multiplied", halve_operands},
       {"select-instructions", "Turn gemms into tensor-core instructions", select_instructions},
       unslice,
       {"fold-clears", "Let wgmma overwrite a cleared accumulator", fold_clears},
+      {"find-gathers", "Mark the loops that cp.async can do", find_gathers},
       {"form-rings", "Choose copy engines, and give rings to tiles that may load ahead", form_rings},
       {"prefetch", "Run other loads ahead through registers", prefetch},
+      unslice,
       clean_up,
       {"follow-edges", "Find the zeros beyond an edge that no result depends on", follow_edges},
 
       {"infer-layouts", "Give fragments and loops their layouts", infer_layouts},
       {"convert-layouts", "Send through shared memory what registers cannot hold", convert_layouts},
       {"hoist-loads", "Load broadcast values once", hoist_loads},
+      {"widen-loads", "Read and convert narrow elements in runs", widen_loads},
       {"fuse-products", "Decide which multiply-adds are fused", fuse_products},
       {"stage-stores", "Store accumulators through shared memory", stage_stores},
+      {"reorient-shared", "Lay a shared tile out as the fragment that fills it lies", reorient_shared},
 
       {"fill-schedule", "Choose the cluster, the order and the dispatch of the blocks", fill_schedule},
       {"fit-rings", "Take stages until shared memory fits", fit_rings},
+      {"widen-stores", "Exchange registers among lanes for wider stores", widen_stores},
       {"place-blocks", "Map the author's blocks onto the hardware's", place_blocks},
       {"split-roles", "Give handed rings' fetches to producer warps", split_roles},
       {"schedule-copies", "Run cp.async ahead, and wait for it", schedule_copies},
+      {"hoist-rows", "Compute the rows of a gather beforehand", hoist_rows},
       {"rotate-loops", "Overlap a trip's last gemm with the next trip", rotate_loops},
+      {"fill-shadows", "Put work behind a gemm that would be waited for at once", fill_shadows},
       {"sink-scalars", "Compute an epilogue's indices after the gemms", sink_scalars},
       {"sink-releases", "Release slots where their gemms are waited for", sink_releases},
       {"check-rings", "Verify the order of each handed ring's steps", check_rings},
@@ -59,6 +71,7 @@ ArrayRef<Pass> tile_passes() {
       {"allocate-shared", "Place shared tiles by liveness", allocate_shared},
       {"place-barriers", "Place barriers and proxy fences", place_barriers},
       {"take-turns", "Let warpgroups take turns at the tensor cores", take_turns},
+      {"find-remarks", "Remark on what the result will do slowly", find_remarks},
       {"unswitch-masks", "Drop masks from interior tiles", unswitch_masks},
       {"expand-fetches", "Spell out each fetch and its fallback", expand_fetches},
       {"mark-edges", "Find the fetches that need not fill the same zeros again", mark_edges},
@@ -157,7 +170,7 @@ std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view m
   });
   if (frugal) {
     (*kernel)->setAttr(frugal_attribute, UnitAttr::get(&context));
-    remark(*kernel, "shared memory is too short for rings, staged stores and copies of operands");
+    remark(*kernel, "shared memory is too short for rings, staged stores and copies of operands", "use smaller tiles");
   }
 
   Checkpoint checkpoint(context, options);

@@ -95,16 +95,9 @@ void redirect(Op op, OpOperand& tensor, const View& view) {
 
 template <typename Op>
 void unslice(Op op) {
-  Builder builder(op);
-  while (auto slice = op.getMemory().template getDefiningOp<tile::SliceOp>()) {
-    SmallVector<Value> indices(slice.getOffsets());
-    auto own = op.getIndices().begin();
-    for (auto [index, size] : llvm::zip(indices, slice.getSizes())) {
-      if (size > 0) index = builder(*own++) + index;
-    }
-    op.getMemoryMutable().set(slice.getSource());
-    op.getIndicesMutable().assign(indices);
-  }
+  if (is_tensor(op.getMemory())) return;
+  op.getIndicesMutable().assign(Builder(op).in_root(op.getMemory(), op.getIndices()));
+  op.getMemoryMutable().set(root_of(op.getMemory()));
 }
 
 }  // namespace

@@ -110,6 +110,8 @@ bool has_handed_rings(tile::KernelOp kernel) {
   return llvm::any_of(kernel.getBody()->getOps<tile::RingOp>(), [](tile::RingOp ring) { return ring.getHanded(); });
 }
 
-void remark(Operation* op, const Twine& text) { emitRemark(op->getLoc(), text); }
+void remark(Location where, const Twine& text, const Twine& help) {
+  emitRemark(where, text + (help.isTriviallyEmpty() ? "" : "; help: ") + help);
+}
 
 }  // namespace kiln::compiler

@@ -23,6 +23,10 @@ inline constexpr auto optional_pairs_attribute = tile::TileDialect::OptionalPair
 inline constexpr auto facts_attribute = tile::TileDialect::FactsAttrHelper::getNameStr();
 inline constexpr auto pinned_attribute = tile::TileDialect::PinnedAttrHelper::getNameStr();
 inline constexpr auto offset_attribute = tile::TileDialect::OffsetAttrHelper::getNameStr();
+inline constexpr auto handed_back_attribute = tile::TileDialect::HandedBackAttrHelper::getNameStr();
+inline constexpr auto obstacle_attribute = tile::TileDialect::ObstacleAttrHelper::getNameStr();
+inline constexpr auto gathers_attribute = tile::TileDialect::GathersAttrHelper::getNameStr();
+inline constexpr auto ahead_attribute = tile::TileDialect::AheadAttrHelper::getNameStr();
 inline constexpr auto comment_attribute = tile::TileDialect::CommentAttrHelper::getNameStr();
 inline constexpr auto ordering_attribute = tile::TileDialect::OrderingAttrHelper::getNameStr();
 inline constexpr auto async_attribute = tile::TileDialect::AsyncAttrHelper::getNameStr();
@@ -78,8 +82,11 @@ tile::RingOp ring_of(mlir::Value tile);
 
 bool has_handed_rings(tile::KernelOp kernel);
 
-/// Tells the author of a fallback or a declined optimisation.
-void remark(mlir::Operation* op, const llvm::Twine& text);
+/// Tells the author of a fallback or a declined optimisation, and of the way out.
+void remark(mlir::Location where, const llvm::Twine& text, const llvm::Twine& help);
+inline void remark(mlir::Operation* op, const llvm::Twine& text, const llvm::Twine& help = "") {
+  remark(op->getLoc(), text, help);
+}
 
 /// The ops of one kind under `root`, in program order, so that they may be replaced one by one.
 template <typename Op>

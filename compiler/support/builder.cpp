@@ -235,6 +235,17 @@ Value Builder::load(Value memory, ValueRange indices, std::optional<DType> as) {
   return convert(make<tile::LoadOp>(tile::scalar_type(getContext(), type), memory, indices), type, as.value_or(type));
 }
 
+SmallVector<Value> Builder::in_root(Value tile, ValueRange indices) {
+  auto slice = tile.getDefiningOp<tile::SliceOp>();
+  if (!slice) return indices;
+  SmallVector<Value> outer(slice.getOffsets());
+  auto own = indices.begin();
+  for (auto [index, size] : llvm::zip(outer, slice.getSizes())) {
+    if (size > 0) index = (*this)(*own++) + index;
+  }
+  return in_root(slice.getSource(), outer);
+}
+
 tile::ParallelOp Builder::copy(Value from, Value to) {
   return parallel(shape_of(to), "copy " + name_of(from) + " to " + name_of(to),
                   [&](ValueRange at) { make<tile::StoreOp>(load(from, at, tile::dtype_of(to.getType())), to, at); });

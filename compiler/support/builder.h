@@ -105,6 +105,12 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   tile::ParallelOp parallel(llvm::ArrayRef<std::int64_t> shape, const llvm::Twine& what,
                             llvm::function_ref<void(mlir::ValueRange)> body);
   mlir::Value load(mlir::Value memory, mlir::ValueRange indices, std::optional<DType> as = std::nullopt);
+  /// The indices in its root of an element of a tile or slice.
+  llvm::SmallVector<mlir::Value> in_root(mlir::Value tile, mlir::ValueRange indices);
+  void fetch(mlir::Value tensor, mlir::ValueRange start, mlir::Value tile, llvm::ArrayRef<int> axes) {
+    const mlir::IntegerAttr none;
+    make<tile::FetchOp>(tensor, start, tile, /*once=*/mlir::Value(), axes, none, none, none);
+  }
   /// A parallel loop that copies one tile to another of its shape.
   tile::ParallelOp copy(mlir::Value from, mlir::Value to);
 };

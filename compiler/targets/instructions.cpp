@@ -128,11 +128,13 @@ MatrixCall matrix_call(const Instruction& instruction, int n, DType a, DType b, 
 }
 
 layout::Fragment accumulator_layout(const Instruction& instruction, const WarpSplit& split) {
-  return layout::Fragment{{{2, column, 1},
+  const int step = split.interleaved;
+  return layout::Fragment{{{2, column, step},
                            {row_halves(instruction), row, 8},
-                           {split.width / 8, column, 8},
+                           {step, column, 1},
+                           {split.width / (8 * step), column, 8 * step},
                            {split.tiles_m, row, instruction.m}},
-                          {{4, column, 2}, {8, row, 1}},
+                          {{4, column, 2 * step}, {8, row, 1}},
                           warp_digits(instruction, split, row, column)}
       .simplified();
 }
@@ -147,8 +149,9 @@ layout::Fragment a_layout(const Instruction& instruction, const WarpSplit& split
 
 layout::Fragment b_layout(const Instruction& instruction, const WarpSplit& split, int bits, int depth) {
   const DepthDigits k = depth_digits(split, bits, depth, row);
-  return layout::Fragment{{k.packed, k.rest, {split.width / 8, column, 8}},
-                          {k.lane, {8, column, 1}},
+  const int step = split.interleaved;
+  return layout::Fragment{{k.packed, k.rest, {step, column, 1}, {split.width / (8 * step), column, 8 * step}},
+                          {k.lane, {8, column, step}},
                           warp_digits(instruction, split, layout::replica, column)}
       .simplified();
 }

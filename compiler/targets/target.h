@@ -19,6 +19,7 @@ struct Target {
 
   bool has_async_copy() const { return version >= 80; }
   bool has_dependent_launch() const { return version >= 90; }
+  bool has_vector_atomics() const { return version >= 90; }
   bool has_stmatrix() const { return version >= 90; }
   /// The shared memory that the driver takes for each block.
   int reserved_shared() const { return version >= 80 ? 1024 : 0; }

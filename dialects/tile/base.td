@@ -41,6 +41,9 @@ def Tile_Dialect : Dialect {
     // On a shared `tile.alloc`.
     "::mlir::UnitAttr":$pinned,     // the author gave its layout
     "::mlir::IntegerAttr":$offset,  // where its first slot starts
+    "::mlir::UnitAttr":$handed_back,  // the author's threads write it, and the producer reads it
+    // On a load: why it cannot run ahead, and the way out.
+    "::mlir::StringAttr":$obstacle,
     // On an op that gives an integer: its least and greatest value.
     "::mlir::DenseI64ArrayAttr":$range,
     // On a statement: its comment in the printed source.
@@ -50,6 +53,8 @@ def Tile_Dialect : Dialect {
 
     // On a `tile.parallel`.
     "::mlir::IntegerAttr":$async,   // it copies to a shared tile by cp.async, this many elements at a time
+    "::mlir::UnitAttr":$gathers,    // it is the author's own such loop, and may stand wherever a `tile.fetch` does
+    "::mlir::UnitAttr":$ahead,      // it loads for a later trip, into registers
     "::mlir::UnitAttr":$streaming,  // it copies a window to a shared tile, and so has no use for L1
     "::mlir::UnitAttr":$seldom,     // all it does is a branch that is seldom taken: test all iterations, branch once
     // On a `tile.release` or a `tile.parallel`: it frees or fills another slot than the statements before it read.

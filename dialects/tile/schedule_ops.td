@@ -18,7 +18,7 @@ def Tile_CheckOp : Tile_Op<"check", [MemoryEffects<[MemWrite]>]> {
 }
 
 def Tile_FetchOp : Tile_Op<"fetch", [AttrSizedOperandSegments]> {
-  let summary = "Copies a window into a whole shared tile of its type. The tile's axes lie along the tensor's `axes`";
+  let summary = "Copies a window into a shared tile of its type, or a slice. Its axes lie along the tensor's `axes`";
   let description = [{
     `engine` is the fastest means that may apply; where only the device can tell, the threads copy if it does not.
     With `multicast`, the blocks of a cluster along that axis of the grid fetch the same window, and each loads its
@@ -43,11 +43,12 @@ def Tile_FlushOp : Tile_Op<"flush"> {
   let summary = "Stores a fragment by TMA. Each team of `warps` passes its part through its own part of `staging`";
   let description = [{
     `staging` has the shape (teams times buffers, the pieces of a batch, a piece's lines, a piece's line). The last
-    `held` batches stay in the fragment, for a `tile.flush_held`.
+    `held` batches stay in the fragment, for a `tile.flush_held`. One that `adds` is an atomic for each element.
   }];
   let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$tile, Arg<Tile_Tensor, "", [MemWrite]>:$tensor,
                        Variadic<Tile_Index>:$indices, Arg<Tile_Buffer, "", [MemWrite]>:$staging, DenseI32ArrayAttr:$axes,
-                       DefaultValuedAttr<I32Attr, "1">:$warps, DefaultValuedAttr<I32Attr, "0">:$held);
+                       DefaultValuedAttr<I32Attr, "1">:$warps, DefaultValuedAttr<I32Attr, "0">:$held,
+                       UnitAttr:$adds);
   let assemblyFormat = "$tile `to` $tensor `[` $indices `]` `through` $staging attr-dict `:` type(operands)";
 }
 
@@ -83,6 +84,16 @@ def Tile_WarpReduceOp : Tile_Op<"warp_reduce"> {
   let arguments = (ins Tile_Reduction:$kind, Arg<Tile_Buffer, "", [MemRead]>:$from,
                        Arg<Tile_Buffer, "", [MemWrite]>:$to, I32Attr:$axis);
   let assemblyFormat = "$kind $from `to` $to `axis` $axis attr-dict `:` type(operands)";
+}
+
+def Tile_ExchangeOp : Tile_Op<"exchange"> {
+  let summary = "Copies a fragment to one in whose layout the lowest `lanes` have traded places with registers";
+  let description = [{
+    Those are the registers whose numbers count in steps of `run`. In `to` they hold what the lanes held.
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$from, Arg<Tile_Buffer, "", [MemWrite]>:$to, I32Attr:$lanes,
+                       I32Attr:$run);
+  let assemblyFormat = "$from `to` $to attr-dict `:` type(operands)";
 }
 
 // Blocks and roles.
@@ -188,6 +199,11 @@ def Tile_BarrierOp : Tile_Op<"barrier"> {
     ordinary accesses with those of the async proxy.
   }];
   let arguments = (ins UnitAttr:$fence_shared, UnitAttr:$fence_global, UnitAttr:$drain);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_MeetOp : Tile_Op<"meet"> {
+  let summary = "The producer and the author's threads wait for each other";
   let assemblyFormat = "attr-dict";
 }
 

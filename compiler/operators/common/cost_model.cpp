@@ -62,7 +62,8 @@ std::pair<double, double> step_cycles(const Machine& machine, const Product& pro
   const double read =
       machine.has_wgmma ? a_bytes + b_bytes * whole(tile.m, 64) : 2 * std::sqrt(a_bytes * b_bytes * tile.threads / 32);
   const double in_shared = (read + a_bytes + b_bytes) / shared_rate;
-  return {std::max({1.0 * tile.m * tile.n * tile.k / product.rate, in_shared, loading}), in_shared};
+  const double expanding = product.expanding * tile.m * tile.k;
+  return {std::max({overlapped(1.0 * tile.m * tile.n * tile.k / product.rate, expanding), in_shared, loading}), in_shared};
 }
 
 }  // namespace

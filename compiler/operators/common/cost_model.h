@@ -20,6 +20,8 @@ struct Product {
   double rate = 0;
   /// The share of the operands' 128-byte pieces that lie across two cache lines, and so cost two requests.
   double straddling = 0;
+  /// The cycles for an element of the left operand, if it is expanded in registers.
+  double expanding = 0;
 };
 
 /// Whether the rows of both operands start at multiples of 16 bytes.

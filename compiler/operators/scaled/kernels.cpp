@@ -214,6 +214,7 @@ struct Fetched {
   // it loads and converts together.
   Tile expanded(DType type, int run, int height, int threads) const {
     auto place = [&](Value k) {
+      if (run == 2) return k;
       Value lane = k / run % 4, pair = k % run / 2;
       return k / (4 * run) * (4 * run) + pair * 8 + lane * 2 + k % 2;
     };
@@ -266,11 +267,15 @@ Kernel scaled_operands_kernel(const Params& p) {
       const Fetched a(block.a, block.row, depth, tiling.m, tiling.k),
           b(block.b, block.column, depth, tiling.n, tiling.k);
       const Fetched &left = tiling.swapped ? b : a, &right = tiling.swapped ? a : b;
-      Tile passing = right.expanded(wide, run, 8, tiling.threads),
-           in_shared = alloc_shared(passing.dtype(), passing.shape());
-      copy(passing, in_shared);
+      Tile in_shared = right.values;
+      const bool is_ready = !right.side.scaled() && run == 2;
+      if (!is_ready) {
+        Tile passing = right.expanded(wide, run, 8, tiling.threads);
+        in_shared = alloc_shared(passing.dtype(), passing.shape());
+        copy(passing, in_shared);
+      }
       Tile in_registers = left.expanded(wide, run, 16, tiling.threads);
-      gemm(in_registers, in_shared, sums, {.transpose_b = true});
+      gemm(in_registers, in_shared, sums, {.transpose_b = !is_ready || tiling.swapped});
     }
     block.finish(sums);
   });

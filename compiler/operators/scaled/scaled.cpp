@@ -4,6 +4,8 @@
 #include <kiln/ops/define/registration.h>
 #include <kiln/ops/scaled.h>
 
+#include <array>
+#include <utility>
 #include <vector>
 
 #include "scaled/formats.h"
@@ -47,21 +49,28 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
                                         {a, b, out, span_of(mode), int{problem.fast_accum}, int{problem.swizzled}});
     settings.add({"out", out.dtype()});
 
+    std::array sides = {a, b};
+    std::array scales = {sa, sb};
     if (problem.is_micro()) {
       const Settings tile = {{"lines", settings.take("expand_lines")}, {"depth", settings.take("expand_depth")}};
-      if (settings.take("expand") != 0) {
-        settings.take("run");
-        const TensorView wide_a = expanded(launcher, problem, tile, /*is_b=*/false, a, sa);
-        const TensorView wide_b = expanded(launcher, problem, tile, /*is_b=*/true, b, sb);
-        const Settings form = {{"batched", problem.batched}, {"a", wide_a.dtype()}, {"b", wide_b.dtype()}};
-        return launcher.launch(scaled_sums_kernel, form + settings, {wide_a, wide_b, out});
+      const auto expand = static_cast<Expand>(settings.take("expand"));
+      for (const bool is_b : {false, true}) {
+        if (expand == Expand::none || (expand == Expand::right && is_b == (settings["swap"] != 0))) continue;
+        sides.at(is_b) = expanded(launcher, problem, tile, is_b, sides.at(is_b), std::exchange(scales.at(is_b), std::nullopt));
       }
     }
+    std::vector<Arg> arguments = {sides[0], sides[1]};
+    for (const std::optional<TensorView>& given : scales) {
+      if (given) arguments.emplace_back(*given);
+    }
+    arguments.emplace_back(out);
+    settings = settings + Settings{{"a", sides[0].dtype()}, {"b", sides[1].dtype()}};
+    if (!scales[0] && !scales[1]) {
+      settings.take("run");
+      return launcher.launch(scaled_sums_kernel, Settings{{"batched", problem.batched}} + settings, arguments);
+    }
     settings.add(problem.is_micro() ? Setting("wide", problem.wide()) : Setting("fast_accum", problem.fast_accum));
-    const Settings types = {
-        {"a", problem.a}, {"b", problem.b}, {"a_scale", problem.a_scale}, {"b_scale", problem.b_scale}};
-    std::vector<Arg> arguments = {a, b, sa ? *sa : *sb, out};
-    if (sa && sb) arguments.insert(arguments.begin() + 3, *sb);
+    const Settings types = {{"a_scale", problem.a_scale}, {"b_scale", problem.b_scale}};
     launcher.launch(problem.is_micro() ? scaled_operands_kernel : scaled_sums_kernel,
                     format_of(problem) + types + settings, arguments);
   });

@@ -13,7 +13,7 @@ namespace {
 constexpr int least_steps = 4;  // of one part of K
 
 // With more lines than this on both sides, expanding each element once in memory beats expanding it for each tile.
-constexpr int most_fused_lines = 256;
+constexpr int most_fused_lines = 256, most_fused_lines_with_wgmma = 2048;
 
 std::int64_t tiles_of(const ScaledProblem& problem, const TileShape& tile) {
   return ceil_div(problem.m, tile.m) * ceil_div(problem.n, tile.n) * problem.batch;
@@ -75,6 +75,27 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
   return choice;
 }
 
+// The same on wgmma, where the right side has been expanded beforehand.
+GemmChoice choose_for_left(const Machine& machine, const ScaledProblem& problem) {
+  constexpr double expanding = 0.045;
+  constexpr int most_stages = 8, staging_bytes = 16 << 10;
+  const bool swapped = has_scales(problem.b) && (!has_scales(problem.a) || problem.n >= problem.m);
+  const int left_bits = bit_width(swapped ? problem.b : problem.a);
+  std::vector<GemmChoice> candidates;
+  for (const int right_lines : {16, 32, 48, 64, 96, 128, 160, 192, 224, 256}) {
+    if (problem.swizzled && atom_lines % right_lines != 0 && right_lines < 256) continue;
+    const int depth = right_lines <= 64 ? 256 : 128, left_lines = 128;
+    const int stage_bytes = (left_lines * (2 * left_bits + 1) + right_lines * 32) * depth / 16;
+    GemmChoice choice = {{left_lines, right_lines, depth, 2 * left_lines},
+                         stages_that_fit(machine, stage_bytes, right_lines < 256 ? staging_bytes : 0, most_stages)};
+    candidates.push_back(swapped ? choice.turned() : choice);
+  }
+  return cheapest_with_splits(machine,
+                              {problem.m, problem.n, problem.k, problem.batch, swapped ? 16 : left_bits, swapped ? left_bits : 16,
+                               bit_width(problem.out), multiply_rate(machine, problem.wide()), 0, expanding},
+                              candidates);
+}
+
 // wgmma fixes the order of K in its operands, so the kernel reorders it. For mma.sync the compiler does.
 int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice) {
   constexpr int sector_bits = 256;
@@ -82,13 +103,13 @@ int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoic
   return std::min(choice.tile.k / 4, sector_bits / bit_width(choice.swapped ? problem.b : problem.a));
 }
 
-Settings settings_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice, bool expand) {
+Settings settings_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice, Expand expand) {
   const Settings common = choice.settings();
   if (!problem.is_micro()) return common;
-  return common + Settings{{"expand", expand},
+  return common + Settings{{"expand", static_cast<int>(expand)},
                            {"expand_lines", 16},
                            {"expand_depth", 512},
-                           {"run", expand ? 2 : run_of(machine, problem, choice)}};
+                           {"run", expand != Expand::none ? 2 : run_of(machine, problem, choice)}};
 }
 
 // An entry with the choices for `problem`, and a sample that is a little larger than one tile.
@@ -128,12 +149,13 @@ Description describe(const Machine& machine, ScaledProblem problem, int alignmen
 
 Settings choose_scaled(const Machine& machine, const ScaledProblem& problem) {
   if (!problem.is_micro())
-    return settings_of(machine, problem, choose_for_sums(machine, problem, problem.a, problem.b), false);
+    return settings_of(machine, problem, choose_for_sums(machine, problem, problem.a, problem.b), Expand::none);
   const DType wide = problem.wide();
-  const bool expand = std::min(problem.m, problem.n) > most_fused_lines && !problem.mixes_halves();
-  return settings_of(machine, problem,
-                     expand ? choose_for_sums(machine, problem, wide, wide) : choose_for_operands(machine, problem),
-                     expand);
+  const bool has_wgmma = machine.has_wgmma && !problem.mixes_halves();
+  if (std::min(problem.m, problem.n) > (has_wgmma ? most_fused_lines_with_wgmma : most_fused_lines) && !problem.mixes_halves())
+    return settings_of(machine, problem, choose_for_sums(machine, problem, wide, wide), Expand::both);
+  return has_wgmma ? settings_of(machine, problem, choose_for_left(machine, problem), Expand::right)
+                   : settings_of(machine, problem, choose_for_operands(machine, problem), Expand::none);
 }
 
 std::vector<Description> scaled_configurations(const Machine& machine) {

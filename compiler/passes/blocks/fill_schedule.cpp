@@ -129,7 +129,7 @@ class Planner {
 
   void form_cluster() {
     if (schedule_.cluster_size() > 1 && !may_repeat_silently(kernel_)) {
-      remark(grid_, "blocks do not share loads by multicast, since the kernel has atomics or reads what it writes");
+      remark(grid_, "blocks do not share loads by multicast, since the kernel has atomics or reads what it writes", "store the results, and combine them in a second kernel");
       schedule_.cluster = {};
     }
     for (auto [axis, blocks] : llvm::enumerate(schedule_.cluster)) {
@@ -137,7 +137,7 @@ class Planner {
           blocks > 1 && axis < axes_.size() ? axes_[axis].shared_by(blocks) : SmallVector<tile::FetchOp>();
       for (tile::FetchOp fetch : fetches) fetch.setMulticast(axis);
       if (blocks > 1 && fetches.empty())
-        remark(grid_, fmt::format("{} blocks along axis {} have no TMA copy that they could share", blocks, axis));
+        remark(grid_, fmt::format("{} blocks along axis {} have no TMA copy that they could share", blocks, axis), "leave that axis of the cluster at 1");
       if (fetches.empty()) blocks = 1;
     }
     if (is_optional_ && schedule_.cluster_size() > 1)

@@ -27,6 +27,9 @@ void fold_clears(tile::KernelOp kernel) {
       return statement && statement->isBeforeInBlock(mma);
     };
     const SmallVector<Operation*> users = users_of(mma.getC());
+    // ptxas gives sums that start undefined a value while the loop's other wgmmas run, and then runs each alone.
+    auto has_other_sums = [&](tile::MmaOp other) { return other.getC() != mma.getC(); };
+    if (llvm::any_of(collect<tile::MmaOp>(loop), has_other_sums)) continue;
     if (llvm::any_of(users, interferes) || llvm::any_of(users, comes_first)) continue;
     mma.getAccumulateMutable().assign(builder(loop.getInductionVar()) > loop.getLowerBound());
     builder.setInsertionPoint(loop);

@@ -47,7 +47,7 @@ Matrix Matrix::slice(Builder& builder, int axis, int start, int size) const {
 
 Value load_operand(Builder& builder, const Matrix& matrix, Int start, DType type, const layout::Fragment& layout) {
   const SmallVector<int64_t> shape{layout.span(0), layout.span(1)};
-  const Value operand = builder.alloc(type, shape, layout, matrix.depth_axis == 1 ? "a_operand" : "b_operand");
+  const Value operand = builder.alloc(type, shape, layout, name_of(matrix.tile) + "_operand");
   auto loop = builder.parallel(shape, "load " + name_of(matrix.tile) + " for the tensor cores", [&](ValueRange at) {
     SmallVector<Int, 2> from{builder(at[0]), builder(at[1])};
     from[matrix.depth_axis] = from[matrix.depth_axis] + start;
@@ -66,11 +66,11 @@ Matrix in_registers(Builder& builder, const Matrix& matrix, DType type, const la
   return {load_operand(builder, matrix, builder.number(0), type, layout), false, matrix.depth_axis};
 }
 
-Matrix in_shared(Builder& builder, const Matrix& matrix, DType type) {
+Matrix in_shared(Builder& builder, const Matrix& matrix, DType type, bool along_k) {
   const ArrayRef<int64_t> shape = shape_of(matrix.tile);
   const Value copy = builder.alloc(type, shape, /*shared=*/true, name_of(matrix.tile) + "_operand");
   set_layout(copy.getDefiningOp(),
-             layout::Shared::choose(shape, bit_width(type), matrix.stored_axis(matrix.depth_axis)));
+             layout::Shared::choose(shape, bit_width(type), matrix.stored_axis(along_k ? matrix.depth_axis : 1 - matrix.depth_axis)));
   builder.copy(matrix.tile, copy);
   return {copy, matrix.transposed, matrix.depth_axis};
 }

@@ -28,8 +28,8 @@ struct Matrix {
 mlir::Value load_operand(Builder& builder, const Matrix& matrix, Int start, DType type, const layout::Fragment& layout);
 /// All of `matrix` as a fragment of `layout`: its own tile, if that can have the layout.
 Matrix in_registers(Builder& builder, const Matrix& matrix, DType type, const layout::Fragment& layout);
-/// A copy in shared memory, contiguous along K.
-Matrix in_shared(Builder& builder, const Matrix& matrix, DType type);
+/// A copy in shared memory, contiguous along K or across it.
+Matrix in_shared(Builder& builder, const Matrix& matrix, DType type, bool along_k = true);
 
 /// The metadata registers for `steps` instructions, from instruction `first` on.
 mlir::Value load_meta(Builder& builder, const Matrix& meta, const GemmPlan& plan, Int first, int steps);

@@ -87,7 +87,7 @@ std::optional<WarpSplit> choose_split(tile::GemmOp gemm, const Instruction& inst
   if (splits.empty()) return std::nullopt;
   const bool whole_rows = instruction.warpgroup || wants_whole_rows(gemm), whole_columns = is_fragment(gemm.getB());
   auto cost = [&](const WarpSplit& split) {
-    const auto [along_m, along_n, copies, tiles_m, width, widened] = split;
+    const auto [along_m, along_n, copies, tiles_m, width, widened, interleaved] = split;
     const int crossings = whole_rows ? along_n : whole_columns ? along_m : 0;
     return std::tuple(tiles_m * width, crossings, (tiles_m * instruction.m + width) * 64 + along_m * along_n);
   };
@@ -149,6 +149,17 @@ void widen_loads(tile::GemmOp gemm, GemmPlan& plan) {
   }
 }
 
+// Bytes that lie along N come through ldmatrix in pairs, which then serve two instructions.
+void interleave_columns(tile::GemmOp gemm, GemmPlan& plan) {
+  const MatrixView view = MatrixView::of(gemm.getB(), gemm.getTransposeB() ? 1 : 0);
+  if (!is_shared(gemm.getB()) || bits_of(gemm.getB()) != 8 || bit_width(plan.b) != 16 ||
+      unit_axis_of(gemm.getB()) != view.other_axis || plan.split.width % 16 != 0)
+    return;
+  plan.split.interleaved = 2;
+  const layout::Fragment* existing = layout_of(gemm.getC());
+  if (existing && *existing != accumulator_layout(plan.instruction, plan.split)) plan.split.interleaved = 1;
+}
+
 }  // namespace
 
 std::optional<GemmPlan> plan_gemm(tile::GemmOp gemm) {
@@ -165,6 +176,7 @@ std::optional<GemmPlan> plan_gemm(tile::GemmOp gemm) {
     if (const auto instruction = find_instruction(target, family, /*warpgroup=*/false, sparse)) {
       GemmPlan plan{*instruction, *a, *b, choose_split(gemm, *instruction).value_or(WarpSplit{}), instruction->k};
       widen_loads(gemm, plan);
+      interleave_columns(gemm, plan);
       return plan;
     }
   }

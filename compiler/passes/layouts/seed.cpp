@@ -9,9 +9,52 @@ namespace kiln::compiler {
 
 using namespace mlir;
 
+namespace {
+
+// For a loop that reads a shared tile along `rows` and writes a tensor along the other axis. Elements of 16 bits come
+// through ldmatrix, which transposes them. Others come in runs, and each store takes one from every lane.
+std::optional<layout::Fragment> transposing_layout(ArrayRef<int64_t> shape, int threads, int rows, int bits) {
+  const int columns = 1 - rows, run = 8 * layout::vector_bytes / bits;
+  layout::Fragment layout{{{run, rows, 1}}, {{layout::warp_size, columns, 1}}, {}};
+  if (bits == 16) layout = {{{2, columns, 1}, {4, columns, 8}}, {{4, columns, 2}, {8, rows, 1}}, {}};
+  auto take = [&](layout::Digits& digits, int axis, int extent) {
+    const bool divides = extent > 0 && shape[axis] % (layout.span(axis) * extent) == 0;
+    if (divides) digits.push_back({extent, axis, layout.span(axis)});
+    return divides;
+  };
+  for (const layout::Digit& prime : layout::factorize({{threads / layout::warp_size}})) {
+    if (!take(layout.warp, rows, prime.extent) && !take(layout.warp, columns, prime.extent)) return std::nullopt;
+  }
+  for (const int axis : {columns, rows}) {
+    if (!take(layout.reg, axis, static_cast<int>(shape[axis]) / layout.span(axis))) return std::nullopt;
+  }
+  return layout.simplified();
+}
+
+std::optional<layout::Fragment> transposing_layout(tile::ParallelOp loop, const LoopIndexing& indexing) {
+  if (loop.getShape().size() != 2) return std::nullopt;
+  const SmallVector<ElementAccess> accesses = accesses_in(loop);
+  for (const int rows : {0, 1}) {
+    auto runs_along = [&](const ElementAccess& access, int axis) {
+      return !is_fragment(access.memory) && indexing.is_contiguous(access, unit_axis_of(access.memory), axis, 2) &&
+             llvm::any_of(access.indices, [&](Value index) { return (indexing.axes_of(index) >> (1 - axis) & 1) != 0; });
+    };
+    const auto* read = llvm::find_if(accesses, [&](const ElementAccess& access) {
+      return is_shared(access.memory) && !access.writes && bits_of(access.memory) >= 8 && runs_along(access, rows);
+    });
+    auto is_store = [&](const ElementAccess& access) { return access.writes && runs_along(access, 1 - rows); };
+    if (read != accesses.end() && llvm::any_of(accesses, is_store))
+      return transposing_layout(loop.getShape(), threads_of(loop), rows, bits_of(read->memory));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 layout::Fragment seed_layout(tile::ParallelOp loop) {
   const ArrayRef<int64_t> shape = loop.getShape();
   const LoopIndexing indexing(loop);
+  if (const auto transposing = transposing_layout(loop, indexing)) return *transposing;
   const int threads = threads_of(loop);
   struct Wish {
     int64_t weight = 0;

@@ -1,14 +1,13 @@
-// Sends accumulators to global memory through shared memory, where their own layout would store short pieces: by TMA
+// Sends accumulators and transposed fragments to global memory through shared memory, where their own layout would store short pieces: by TMA
 // in kernels with roles, else by a second loop with a layout that suits the tensor.
 // Needs: layouts converted, rings formed. Guarantees: nothing new; it only saves time.
-#include <mlir/IR/IRMapping.h>
-
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
 #include "compiler/analysis/liveness.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
+#include "compiler/passes/windows.h"
 
 namespace kiln::compiler {
 
@@ -29,22 +28,16 @@ struct WindowStore {
 std::optional<WindowStore> find_window(tile::ParallelOp loop, tile::StoreOp store) {
   const LoopIndexing indexing(loop);
   const Value tensor = store.getMemory();
-  if (!is_tensor(tensor) || bits_of(tensor) < 8 || indexing.axes_of(tensor) != 0 || !indexing.is_arithmetic(tensor) ||
+  if (!is_tensor(tensor) || bits_of(tensor) < 8 || !indexing.is_arithmetic(tensor) ||
       has_hidden_effects(loop))
     return std::nullopt;
   if (llvm::any_of(effects_of(loop),
                    [&](const Effect& effect) { return effect.op != store && may_alias(effect.root, root_of(tensor)); }))
     return std::nullopt;
-  WindowStore window{loop, store, {-1, -1}};
-  for (auto [axis, index] : llvm::enumerate(store.getIndices())) {
-    const unsigned depends = indexing.axes_of(index);
-    if (!indexing.is_arithmetic(index) || depends == 3) return std::nullopt;
-    if (depends == 0) continue;
-    const int along = static_cast<int>(depends) - 1;
-    constexpr int whole_axis = 1 << 30;
-    if (window.axes[along] >= 0 || indexing.slope(index, along, whole_axis) != 1) return std::nullopt;
-    window.axes[along] = static_cast<int>(axis);
-  }
+  const auto axes = window_axes(loop, indexing, *ElementAccess::of(store));
+  if (!axes || !llvm::all_of(store.getIndices(), [&](Value index) { return indexing.is_arithmetic(index); }))
+    return std::nullopt;
+  WindowStore window{loop, store, *axes};
   const auto* unit = llvm::find(window.axes, unit_axis_of(tensor));
   if (llvm::is_contained(window.axes, -1) || unit == window.axes.end()) return std::nullopt;
   window.unit_axis = static_cast<int>(unit - window.axes.begin());
@@ -61,20 +54,7 @@ int run_of(const layout::Digits& digits, int axis) {
 }
 
 SmallVector<Value> start_of(Builder& builder, WindowStore window) {
-  IRMapping mapping;
-  for (const Value index : window.loop.getBody()->getArguments()) mapping.map(index, builder.number(0).value);
-  SmallVector<Value> start;
-  for (const Value index : window.store.getIndices()) {
-    Operation* source = index.getDefiningOp();
-    if (source && window.loop->isAncestor(source)) {
-      llvm::SetVector<Operation*> slice;
-      add_backward_slice(source, window.loop, slice);
-      slice.insert(source);
-      for (Operation* op : slice) builder.clone(*op, mapping);
-    }
-    start.push_back(mapping.lookupOrDefault(index));
-  }
-  return start;
+  return values_at_start(builder, window.loop, window.store.getIndices());
 }
 
 // Makes the loop store into `tile`. Returns the tensor.
@@ -173,11 +153,8 @@ class Stager {
     const SmallVector<int> axes{window.axes[1 - window.unit_axis], window.axes[window.unit_axis]};
     const Transfer transfer{window.store.getMemory(), start, axes,
                             layout::Shared::choose({{piece->lines, piece->line}}, bit_width(type), 1)};
-    const Int usable = transfer.suits_tma() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
-    if (usable.is(0))
-      return remark(
-          window.store,
-          "this store cannot use TMA, which needs an argument whose rows start and end at multiples of 16 bytes");
+    const Int usable = transfer.obstacle_to_tma().empty() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
+    if (usable.is(0)) return;
 
     const layout::Fragment& layout = *layout_of(window.loop);
     const Value result = builder.alloc(type, window.loop.getShape(), layout, name_of(transfer.tensor) + "_result");
@@ -213,12 +190,15 @@ class Stager {
 }  // namespace
 
 void stage_stores(tile::KernelOp kernel) {
-  if (kernel->hasAttr(frugal_attribute) || !holds<tile::MmaOp>(kernel)) return;
+  if (kernel->hasAttr(frugal_attribute)) return;
+  const bool has_accumulators = holds<tile::MmaOp>(kernel);
   Stager stager(kernel);
   for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
     if (!loop.getLayout() || loop.getShape().size() != 2) continue;
-    for (const tile::StoreOp store : llvm::to_vector(loop.getBody()->getOps<tile::StoreOp>())) {
-      if (const auto window = find_window(loop, store)) stager.stage(*window);
+    for (tile::StoreOp store : llvm::to_vector(loop.getBody()->getOps<tile::StoreOp>())) {
+      const auto window = find_window(loop, store);
+      const bool transposes = window && run_of(layout_of(loop)->reg, 1 - window->unit_axis) * bits_of(store.getMemory()) >= 8 * layout::vector_bytes;
+      if (window && (has_accumulators || transposes)) stager.stage(*window);
     }
   }
 }

@@ -5,6 +5,7 @@
 // Each statement is summarised once, from the inside out, so the cost is linear however deep loops nest.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/liveness.h"
+#include "compiler/analysis/loads.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"
@@ -114,16 +115,19 @@ class Barriers {
     if ((isa<tile::WaitOp, tile::ReleaseOp>(op) && !ends_stores) || op->hasAttr(settled_attribute)) return summary;
     auto loop = dyn_cast<tile::ParallelOp>(op);
     const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();
-    auto fetch = dyn_cast<tile::FetchOp>(op);
+    const std::optional<Load> load = Load::of(op);
     for (const Effect& effect : effects_of(op)) {
       if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
       const Touch touch{places_.at(effect.root), effect.writes, single, is_ordering_atomic(effect.op),
                         isa<tile::FlushOp>(op)};
-      if (touch.by_tma && !touch.place.tensor) continue;  // each team has its own part of the staging tile
+      if (touch.by_tma && !touch.place.tensor) {
+        add(summary.exposed, touch);  // each team has its own part of the staging tile, and nothing takes it over
+        continue;
+      }
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later =
-          fetch && effect.writes && (fetch.getEngine() == tile::Engine::async || ring_of(effect.root));
+          load && effect.writes && (load->engine() == tile::Engine::async || ring_of(effect.root));
       if (!ends_later) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
     }
     summary.all = summary.undrained = summary.exposed;

@@ -54,10 +54,13 @@ void defer_to_next_trip(tile::ReleaseOp release, tile::MmaOp mma, scf::ForOp loo
 
 void sink(tile::ReleaseOp release, tile::MmaOp mma) {
   Operation* stop = release->getNextNode();
+  SmallVector<tile::MmaOp> issued{mma};  // they end in this order
   for (; stop && !stop->hasTrait<OpTrait::IsTerminator>(); stop = stop->getNextNode()) {
     auto wait = dyn_cast<tile::WaitOp>(stop);
     const bool blocks = wait ? wait.getRing() == release.getRing() : holds<tile::WaitOp>(stop);
-    if (blocks || awaits(stop, mma)) return release->moveBefore(stop);
+    if (blocks || llvm::any_of(issued, [&](tile::MmaOp each) { return awaits(stop, each); }))
+      return release->moveBefore(stop);
+    if (is_wgmma(stop)) issued.push_back(cast<tile::MmaOp>(stop));
   }
   auto loop = dyn_cast<scf::ForOp>(release->getParentOp());
   const bool has_room = release.getRing().getDefiningOp<tile::RingOp>().getStages() >= 2;

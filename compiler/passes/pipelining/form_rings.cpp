@@ -1,6 +1,7 @@
 // Chooses an engine for each fetch, and gives tiles whose loads may run ahead a ring.
-// Needs: instructions selected. Guarantees: a ring's tiles are declared before the grid. Around each fetch into a
-// handed ring stand an acquire and a commit, and around the reads of what it brought a wait and a release.
+// Needs: gathers found. Guarantees: a ring's tiles are declared before the grid, as are those that are handed back.
+// Around the loads into a slot of a handed ring stand an acquire and a commit, and around the reads of what they brought
+// a wait and a release.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
@@ -15,34 +16,56 @@ namespace {
 
 constexpr int warpgroup = 128, most_consumers = 512;
 
-// A fetch, and the first and last statement of its block that read what it brought.
+// Neighbouring loads that fill a tile, and the first and last statement of their block that read what they brought.
 struct Site {
-  tile::FetchOp fetch;
+  Operation *begin = nullptr, *end = nullptr;
   Operation *first = nullptr, *last = nullptr;
+
+  // The statement of its block that `op` is in, if that comes after the loads.
+  Operation* later_statement(Operation* op) const {
+    Operation* statement = end->getBlock()->findAncestorOpInBlock(*op);
+    return statement && end->isBeforeInBlock(statement) ? statement : nullptr;
+  }
 };
+
+// Nothing unless the pieces of each site are apart, and leave nothing of what the tile held before.
+std::optional<SmallVector<Site>> fillings_of(Value tile, ArrayRef<Load> loads) {
+  SmallVector<Site> sites;
+  while (!loads.empty()) {
+    size_t count = 1;
+    while (count < loads.size() && loads[count].op->getPrevNode() == loads[count - 1].op) ++count;
+    int64_t elements = 0;
+    for (auto [number, load] : llvm::enumerate(loads.take_front(count))) {
+      if (!llvm::all_of(loads.take_front(number), [&](const Load& other) { return load.is_apart_from(other); }))
+        return std::nullopt;
+      elements += load.elements();
+    }
+    const bool is_fresh = sites.empty() && count == loads.size() && tile.getParentBlock() == loads[0].op->getBlock();
+    if (elements < llvm::product_of(shape_of(tile)) && !is_fresh) return std::nullopt;
+    sites.push_back({loads[0].op, loads[count - 1].op});
+    loads = loads.drop_front(count);
+  }
+  return sites;
+}
 
 // The sites of a tile, if each use of it follows one of them in that one's block, and no site lies among another's
 // uses.
-std::optional<SmallVector<Site>> sites_of(Value tile, ArrayRef<tile::FetchOp> fetches) {
-  SmallVector<Site> sites = llvm::map_to_vector(fetches, [](tile::FetchOp fetch) { return Site{fetch}; });
+std::optional<SmallVector<Site>> sites_of(Value tile, ArrayRef<Load> loads) {
+  auto sites = fillings_of(tile, loads);
+  if (!sites) return std::nullopt;
   for (Operation* user : users_of(tile)) {
-    if (isa<tile::FetchOp>(user)) continue;
-    auto follows = [&](const Site& site) {
-      Operation* statement = site.fetch->getBlock()->findAncestorOpInBlock(*user);
-      return statement && site.fetch->isBeforeInBlock(statement);
-    };
-    const auto site = llvm::find_if(llvm::reverse(sites), follows);
-    if (site == sites.rend()) return std::nullopt;
-    Operation* statement = site->fetch->getBlock()->findAncestorOpInBlock(*user);
+    if (const auto load = Load::of(statement_of(user)); load && load->tile == tile) continue;
+    const auto site = llvm::find_if(llvm::reverse(*sites), [&](const Site& own) { return own.later_statement(user); });
+    if (site == sites->rend()) return std::nullopt;
+    Operation* statement = site->later_statement(user);
     if (!site->first || statement->isBeforeInBlock(site->first)) site->first = statement;
     if (!site->last || site->last->isBeforeInBlock(statement)) site->last = statement;
   }
-  for (const Site& site : sites) {
+  for (const Site& site : *sites) {
     if (!site.first) return std::nullopt;
-    for (tile::FetchOp other : fetches) {
-      Operation* statement = site.fetch->getBlock()->findAncestorOpInBlock(*other);
-      if (statement && site.fetch->isBeforeInBlock(statement) && !site.last->isBeforeInBlock(statement))
-        return std::nullopt;
+    for (const Load& other : loads) {
+      Operation* statement = site.later_statement(other.op);
+      if (statement && !site.last->isBeforeInBlock(statement)) return std::nullopt;
     }
   }
   return sites;
@@ -50,131 +73,148 @@ std::optional<SmallVector<Site>> sites_of(Value tile, ArrayRef<tile::FetchOp> fe
 
 struct Candidate {
   SmallVector<Value> tiles;
-  SmallVector<Site> sites;  // for several tiles, the first fetch and the uses of all
-  SmallVector<Operation*> last_fetches;
-  int stages = 0;  // 0 outside pipelined loops
+  SmallVector<Site> sites;  // for several tiles, the loads and the uses of all
+  int stages = 0;           // 0 outside pipelined loops
 };
 
-// Tiles share a ring if they are fetched together and no gemm could start on one before the other is needed.
+// Whether any statement from one of two up to the other is such an op.
+template <typename... Ops>
+bool lies_between(Operation* from, Operation* to) {
+  if (to->isBeforeInBlock(from)) std::swap(from, to);
+  return std::any_of(from->getIterator(), to->getIterator(), [](Operation& op) { return holds<Ops...>(&op); });
+}
+
+// Tiles share a ring if they are loaded together, and either no gemm could start on one before the other is needed, or
+// they feed one run of gemms.
 bool join(Candidate& ring, const Candidate& next) {
   if (ring.stages != next.stages || ring.sites.size() != next.sites.size()) return false;
-  for (auto [mine, end, theirs] : llvm::zip(ring.sites, ring.last_fetches, next.sites)) {
-    if (end->getBlock() != theirs.fetch->getBlock() || !end->isBeforeInBlock(theirs.fetch)) return false;
-    for (Operation* op = end; op != theirs.fetch; op = op->getNextNode()) {
-      if (op->getNumRegions() > 0 || isa<tile::MmaOp>(op) || op == mine.first) return false;
+  for (auto [mine, theirs] : llvm::zip(ring.sites, next.sites)) {
+    if (mine.later_statement(theirs.begin) != theirs.begin) return false;
+    for (Operation* op = mine.end->getNextNode(); op != theirs.begin; op = op->getNextNode()) {
+      if ((op->getNumRegions() > 0 && !Load::of(op)) || isa<tile::MmaOp>(op) || op == mine.first) return false;
     }
-    auto [from, to] = std::pair(mine.first, theirs.first);
-    if (to->isBeforeInBlock(from)) std::swap(from, to);
-    for (Operation* op = from; op != to; op = op->getNextNode()) {
-      if (holds<tile::MmaOp, tile::FetchOp>(op)) return false;
-    }
+    const bool feed_one_run = mine.last == theirs.last && !lies_between<tile::ParallelOp>(mine.first, theirs.first);
+    if (mine.first->isBeforeInBlock(theirs.end) || (lies_between<tile::MmaOp>(mine.first, theirs.first) && !feed_one_run) ||
+        lies_between<tile::FetchOp>(mine.first, theirs.first))
+      return false;
   }
   ring.tiles.push_back(next.tiles.front());
-  for (auto [mine, end, theirs] : llvm::zip(ring.sites, ring.last_fetches, next.sites)) {
-    end = theirs.fetch;
+  for (auto [mine, theirs] : llvm::zip(ring.sites, next.sites)) {
+    mine.end = theirs.end;
     if (theirs.first->isBeforeInBlock(mine.first)) mine.first = theirs.first;
     if (mine.last->isBeforeInBlock(theirs.last)) mine.last = theirs.last;
   }
   return true;
 }
 
-using FetchesByTile = llvm::MapVector<Value, SmallVector<tile::FetchOp>>;
+using LoadsByTile = llvm::MapVector<Value, SmallVector<Load>>;
 
-void form_handed_rings(tile::KernelOp kernel, const FetchesByTile& by_tile) {
+void try_tma(tile::FetchOp fetch) {
+  const Transfer transfer = Transfer::of(fetch);
+  if (transfer.obstacle_to_tma().empty() &&
+      decide(fetch, [&](Builder& at) { return transfer.tma_condition(at, /*store=*/false); }) != false)
+    fetch.setEngine(tile::Engine::tma);
+}
+
+void hand_over(tile::KernelOp kernel, const Candidate& candidate) {
+  // Outside pipelined loops, a second slot lets the next block's load start early, if there is room for it.
+  tile::RingOp ring = declare_ring(kernel, candidate.tiles, std::max(candidate.stages, 2), /*handed=*/true);
+  ring.setSpare(candidate.stages == 0);
+  for (const Site& site : candidate.sites) {
+    Builder(site.begin).make<tile::AcquireOp>(ring);
+    Builder(site.first).make<tile::WaitOp>(ring);
+    Builder builder(site.end);
+    builder.setInsertionPointAfter(site.end);
+    builder.make<tile::CommitOp>(ring);
+    builder.setLoc(without_name(site.last->getLoc()));
+    builder.setInsertionPointAfter(site.last);
+    builder.make<tile::ReleaseOp>(ring);
+  }
+}
+
+void form_handed_rings(tile::KernelOp kernel, const LoadsByTile& by_tile) {
   SmallVector<Candidate> rings;
-  for (const auto& [tile, fetches] : by_tile) {
-    const auto sites = sites_of(tile, fetches);
+  llvm::SetVector<Operation*> needed;
+  for (const auto& [tile, loads] : by_tile) {
+    const auto sites = sites_of(tile, loads);
     if (!sites) continue;
     Candidate candidate{{tile}, *sites};
-    for (tile::FetchOp fetch : fetches) {
-      llvm::SetVector<Operation*> needed;
-      const scf::ForOp loop = pipeline_around(fetch);
-      if (const std::string obstacle = obstacle_to_producer(fetch, needed); !obstacle.empty()) {
-        if (loop) remark(fetch, "this copy is not left to producer warps: " + obstacle);
-        break;
-      }
-      candidate.last_fetches.push_back(fetch);
+    llvm::SetVector<Operation*> own;
+    const bool is_possible = llvm::all_of(loads, [&](const Load& load) {
+      const scf::ForOp loop = pipeline_around(load.op);
       candidate.stages = std::max(candidate.stages, loop ? stages_of(loop) : 0);
-    }
-    if (candidate.last_fetches.size() != fetches.size()) continue;
+      const std::string obstacle = obstacle_to_producer(load, own);
+      if (!obstacle.empty()) explain(load.op, obstacle);
+      return obstacle.empty();
+    });
+    if (!is_possible) continue;
+    needed.insert_range(own);
     if (llvm::none_of(rings, [&](Candidate& ring) { return join(ring, candidate); })) rings.push_back(candidate);
   }
   if (llvm::all_of(rings, [](const Candidate& ring) { return ring.stages == 0; })) return;
 
-  for (const Candidate& candidate : rings) {
-    // Outside pipelined loops, a second slot lets the next block's load start early, if there is room for it.
-    tile::RingOp ring = declare_ring(kernel, candidate.tiles, std::max(candidate.stages, 2), /*handed=*/true);
-    ring.setSpare(candidate.stages == 0);
-    for (auto [site, end] : llvm::zip(candidate.sites, candidate.last_fetches)) {
-      Builder(site.fetch).make<tile::AcquireOp>(ring);
-      Builder(site.first).make<tile::WaitOp>(ring);
-      Builder builder(end);
-      builder.setInsertionPointAfter(end);
-      builder.make<tile::CommitOp>(ring);
-      builder.setLoc(without_name(site.last->getLoc()));
-      builder.setInsertionPointAfter(site.last);
-      builder.make<tile::ReleaseOp>(ring);
-    }
-    for (const Value tile : candidate.tiles) {
-      for (tile::FetchOp fetch : by_tile.lookup(tile)) {
-        const Transfer transfer = Transfer::of(fetch);
-        if (transfer.suits_tma() &&
-            decide(fetch, [&](Builder& at) { return transfer.tma_condition(at, /*store=*/false); }) != false) {
-          fetch.setEngine(tile::Engine::tma);
-        } else {
-          remark(fetch,
-                 "this copy cannot use TMA, which needs an argument with 16-byte-aligned rows along the tile's own");
-        }
-      }
-    }
+  for (Operation* op : needed) {
+    if (auto fetch = dyn_cast<tile::FetchOp>(op)) try_tma(fetch);
+    auto read = dyn_cast<tile::LoadOp>(op);
+    if (!read || is_tensor(read.getMemory())) continue;
+    read.getMemory().getDefiningOp()->moveBefore(grid_of(kernel));
+    read.getMemory().getDefiningOp()->setAttr(handed_back_attribute, UnitAttr::get(kernel.getContext()));
   }
+  for (const Candidate& candidate : rings) hand_over(kernel, candidate);
 }
 
-// Gives each fetch a tile of its own, so that each loop can have its own ring. Their memory is shared all the same.
+// Gives each site a tile of its own, so that each loop can have its own ring. Their memory is shared all the same.
 void separate(Value tile, ArrayRef<Site> sites) {
   for (Site site : sites.drop_front()) {
-    Builder builder(site.fetch);
+    Builder builder(site.begin);
     const Value own = builder.clone(*tile.getDefiningOp())->getResult(0);
     tile.replaceUsesWithIf(own, [&](OpOperand& use) {
-      Operation* statement = site.fetch->getBlock()->findAncestorOpInBlock(*use.getOwner());
-      return statement && !statement->isBeforeInBlock(site.fetch) && !site.last->isBeforeInBlock(statement);
+      Operation* statement = site.begin->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      return statement && !statement->isBeforeInBlock(site.begin) && !site.last->isBeforeInBlock(statement);
     });
   }
 }
 
-void form_counted_rings(tile::KernelOp kernel, const FetchesByTile& by_tile) {
-  llvm::MapVector<Operation*, SmallVector<Value>> by_loop;
-  for (const auto& [tile, fetches] : by_tile) {
+void form_counted_rings(tile::KernelOp kernel, const LoadsByTile& by_tile) {
+  llvm::MapVector<Operation*, llvm::SetVector<Value>> by_loop;
+  for (const auto& [tile, loads] : by_tile) {
     if (ring_of(tile)) continue;
-    auto sites = sites_of(tile, fetches);
+    auto sites = sites_of(tile, loads);
     if (sites && sites->size() > 1 && llvm::any_of(tile.getUsers(), llvm::IsaPred<tile::SliceOp>)) sites.reset();
-    if (sites) separate(tile, *sites);
-    for (tile::FetchOp fetch : fetches) {
-      scf::ForOp loop = pipeline_around(fetch);
-      if (!loop || fetch.getEngine() != tile::Engine::async) continue;
-      const std::string obstacle =
-          sites ? obstacle_to_lookahead(fetch, loop) : name_of(tile) + " is also used before it or after the loop";
-      if (obstacle.empty()) {
-        by_loop[loop].push_back(fetch.getTile());
-      } else {
-        remark(fetch, "this copy does not run ahead in a ring: " + obstacle);
+    if (!sites) {
+      for (const Load& load : loads) {
+        explain(load.op, name_of(tile) + " must keep what it held before; help: declare it in the loop, and load all of it before its first use");
       }
+      continue;
+    }
+    separate(tile, *sites);
+    for (const Site& site : *sites) {
+      scf::ForOp loop = pipeline_around(site.begin);
+      auto runs_ahead = [&](Operation& op) {
+        if (Load::of(&op)->engine() != tile::Engine::async) return false;
+        const std::string obstacle = obstacle_to_lookahead(&op, loop);
+        if (!obstacle.empty()) explain(&op, obstacle);
+        return obstacle.empty();
+      };
+      if (loop && std::all_of(site.begin->getIterator(), std::next(site.end->getIterator()), runs_ahead))
+        by_loop[loop].insert(Load::of(site.begin)->tile);
     }
   }
   for (const auto& [loop, tiles] : by_loop)
-    declare_ring(kernel, tiles, stages_of(cast<scf::ForOp>(loop)), /*handed=*/false);
+    declare_ring(kernel, tiles.getArrayRef(), stages_of(cast<scf::ForOp>(loop)), /*handed=*/false);
 }
 
 }  // namespace
 
 void form_rings(tile::KernelOp kernel) {
   const Target target = target_of(kernel);
-  FetchesByTile by_tile;
+  LoadsByTile by_tile;
   bool pipelines = false;
-  for (tile::FetchOp fetch : collect<tile::FetchOp>(kernel)) {
-    by_tile[fetch.getTile()].push_back(fetch);
-    pipelines |= pipeline_around(fetch) != nullptr;
-    if (target.has_async_copy() && Transfer::of(fetch).async_run() > 0) fetch.setEngine(tile::Engine::async);
+  for (const Load& load : loads_in(kernel)) {
+    by_tile[load.tile].push_back(load);
+    pipelines |= pipeline_around(load.op) != nullptr;
+    auto fetch = dyn_cast<tile::FetchOp>(load.op);
+    if (fetch && target.has_async_copy() && Transfer::of(fetch).async_run() > 0) fetch.setEngine(tile::Engine::async);
   }
   if (kernel->hasAttr(frugal_attribute)) return;
   const int threads = threads_of(kernel);

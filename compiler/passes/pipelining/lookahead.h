@@ -4,6 +4,8 @@
 #include <string>
 
 #include "compiler/support/builder.h"
+#include "compiler/analysis/loads.h"
+#include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
 
@@ -11,8 +13,10 @@ namespace kiln::compiler {
 mlir::scf::ForOp pipeline_around(mlir::Operation* op);
 int stages_of(mlir::scf::ForOp loop);
 
-/// Why `load`, a statement directly in `loop`, cannot be done some trips early; empty if it can.
+/// Why `load`, a statement directly in `loop`, cannot be done some trips early, with the way out; empty if it can.
 std::string obstacle_to_lookahead(mlir::Operation* load, mlir::scf::ForOp loop);
+/// The same, wherever in the loop it stands.
+std::string obstacle_to_address(mlir::Operation* load, mlir::scf::ForOp loop);
 
 /// Moves the tiles' declarations before the grid, and gives them a ring.
 tile::RingOp declare_ring(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> tiles, int stages, bool handed);
@@ -26,8 +30,13 @@ mlir::IRMapping values_in_trip(Builder& builder, mlir::scf::ForOp loop, mlir::Va
 void in_later_trip(Builder& builder, mlir::scf::ForOp loop, Int index, Int trips,
                    llvm::ArrayRef<mlir::Operation*> loads, llvm::function_ref<void(mlir::IRMapping&)> body);
 
-/// Why warps that run apart from the rest of the block cannot do `fetch`; empty if they can. Then `needed` gains the
-/// ops that they must run for it.
-std::string obstacle_to_producer(tile::FetchOp fetch, llvm::SetVector<mlir::Operation*>& needed);
+/// Why warps that run apart from the rest of the block cannot do `load`; empty if they can. Then `needed` gains the ops
+/// that they must run for it.
+std::string obstacle_to_producer(const Load& load, llvm::SetVector<mlir::Operation*>& needed);
+
+/// Leaves an obstacle on a load, for `find-remarks`.
+inline void explain(mlir::Operation* load, const std::string& obstacle) {
+  load->setAttr(obstacle_attribute, mlir::StringAttr::get(load->getContext(), obstacle));
+}
 
 }  // namespace kiln::compiler

@@ -21,7 +21,7 @@ constexpr int most_registers = 80;  // of one thread, for all that a loop holds 
 Value loaded_tile(Operation* op) {
   if (auto fetch = dyn_cast<tile::FetchOp>(op))
     return fetch.getEngine() == tile::Engine::threads ? fetch.getTile() : Value();
-  if (!isa<tile::ParallelOp>(op)) return {};
+  if (!isa<tile::ParallelOp>(op) || op->hasAttr(gathers_attribute)) return {};
   Value written;
   bool loads = false;
   for (const Effect& effect : effects_of(op)) {
@@ -46,9 +46,10 @@ void load_for(scf::ForOp loop, Int index, Operation* load, Value tile) {
   mapping.map(loaded_tile(load), tile);
   Operation* copy = builder.clone(*load, mapping);
   if (auto fetch = dyn_cast<tile::FetchOp>(copy)) {
-    fetch_by_threads(builder, fetch, tile);
+    copy = fetch_by_threads(builder, fetch, tile);
     fetch.erase();
   }
+  copy->setAttr(ahead_attribute, builder.getUnitAttr());
 }
 
 Value registers_for(Builder& builder, Value tile) {
@@ -119,7 +120,7 @@ void pass_through_ring(scf::ForOp loop, ArrayRef<Operation*> loads) {
 // Whether what `load` writes is a shared tile that the threads only read, in the rest of its trip.
 bool suits_ring(Operation* load) {
   const Value tile = loaded_tile(load);
-  return is_shared(tile) && llvm::all_of(users_of(tile), [&](Operation* user) {
+  return is_shared(tile) && root_of(tile) == tile && llvm::all_of(users_of(tile), [&](Operation* user) {
            Operation* statement = load->getBlock()->findAncestorOpInBlock(*user);
            return statement == load ||
                   (statement && load->isBeforeInBlock(statement) && !is_wgmma(user) && !writes(effects_of(user), tile));
@@ -134,9 +135,9 @@ void prefetch_in(scf::ForOp loop) {
     if (!tile || ring_of(tile)) continue;
     const int64_t more = cast<tile::BufferType>(tile.getType()).getSize() * bits_of(tile) / 32 / threads_of(loop);
     const std::string obstacle =
-        registers + more > most_registers ? "it would take too many registers" : obstacle_to_lookahead(&op, loop);
+        registers + more > most_registers ? "it would take too many registers; help: copy it as it is to a shared tile, or use a smaller one" : obstacle_to_lookahead(&op, loop);
     if (!obstacle.empty()) {
-      remark(&op, "this load does not run ahead: " + obstacle);
+      explain(&op, obstacle);
       continue;
     }
     registers += more;

@@ -1,5 +1,6 @@
-// Where a trip is a wgmma, other work and another wgmma, moves the last into the next trip, behind that one's first.
-// Both then run during the other work: for attention, QK(k), PV(k-1), softmax(k).
+// Where a trip is wgmmas, other work and further wgmmas, moves the last ones into the next trip, behind that one's
+// first. Both then run during the other work: for attention, QK(k), PV(k-1), softmax(k). Dependence alone decides
+// which statements go where.
 // Needs: roles split. Guarantees: nothing new; it only saves time.
 #include <mlir/IR/IRMapping.h>
 
@@ -7,6 +8,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/lookahead.h"
 #include "compiler/support/attributes.h"
+#include "compiler/passes/pipelining/dependence.h"
 
 namespace kiln::compiler {
 
@@ -14,11 +16,7 @@ using namespace mlir;
 
 namespace {
 
-Effects effects_of_all(ArrayRef<Operation*> ops) {
-  Effects effects;
-  for (Operation* op : ops) llvm::append_range(effects, effects_of(op));
-  return effects;
-}
+constexpr size_t most_statements = 400;  // of a trip, since each is compared with each
 
 // The producer is at most one trip behind what the consumer waits for, so each ring needs two slots and one use a trip.
 bool rings_allow_lag(scf::ForOp loop) {
@@ -29,58 +27,102 @@ bool rings_allow_lag(scf::ForOp loop) {
   });
 }
 
-void rotate(scf::ForOp loop) {
-  const SmallVector<Operation*> body(llvm::make_pointer_range(loop.getBody()->without_terminator()));
-  const auto* first = llvm::find_if(body, is_wgmma);
-  const auto* tail_begin = body.end();
-  while (tail_begin != body.begin() && isa<tile::ReleaseOp>(tail_begin[-1])) --tail_begin;
-  if (tail_begin == body.begin()) return;
-  --tail_begin;
-  if (!is_wgmma(*tail_begin) || tail_begin == first) return;
-  while (isa<tile::WaitOp>(tail_begin[-1])) --tail_begin;
-  const auto* head_end = first + 1;
-  while (isa<tile::ReleaseOp>(*head_end)) ++head_end;
-  const ArrayRef<Operation*> head(body.begin(), head_end), middle(head_end, std::max(head_end, tail_begin)),
-      tail(tail_begin, body.end());
-  if (llvm::none_of(middle, llvm::IsaPred<tile::ParallelOp>)) return;
+// What may stand among the wgmmas of a run.
+bool is_light(Operation* op) {
+  return isa<tile::WaitOp, tile::ReleaseOp, tile::AllocOp>(op) || (op->getNumRegions() == 0 && isMemoryEffectFree(op));
+}
 
+struct Trip {
+  Statements head, middle, tail;  // the head ends with the first run of wgmmas, and the tail is the last run
+  Statements trailing;            // what follows the tail
+};
+
+std::optional<Trip> parts_of(scf::ForOp loop) {
+  const Statements body = statements_between(&loop.getBody()->front(), loop.getBody()->getTerminator());
+  auto is_work = [](Operation* op) { return !is_wgmma(op) && !is_light(op); };
+  const auto* head_end = std::find_if(llvm::find_if(body, is_wgmma), body.end(), is_work);
+  const auto last = llvm::find_if(llvm::reverse(body), is_wgmma);
+  if (body.size() > most_statements || last.base() <= head_end) return std::nullopt;
+  const auto *tail_begin = std::find_if(last, body.rend(), is_work).base(), *tail_end = last.base();
+  while (!is_wgmma(head_end[-1]) && !isa<tile::ReleaseOp>(head_end[-1])) --head_end;
+  while (!is_wgmma(*tail_begin) && !isa<tile::WaitOp>(*tail_begin)) ++tail_begin;
+  while (tail_end != body.end() && isa<tile::ReleaseOp>(*tail_end)) ++tail_end;
+  Trip trip{{body.begin(), head_end}, {head_end, tail_begin}, {}, {tail_end, body.end()}};
+  for (Operation* op : ArrayRef(tail_begin, tail_end)) (op->getNumResults() > 0 ? trip.middle : trip.tail).push_back(op);
+  return trip;
+}
+
+// Whether the tail can be done after the next trip's head, from values that the loop's index gives.
+bool may_rotate(scf::ForOp loop, const Trip& trip) {
   llvm::SetVector<Operation*> inputs;
-  for (Operation* op : tail) add_backward_slice(op, loop, inputs);
-  const bool varies = llvm::any_of(inputs, [](Operation* op) { return !isa<arith::ConstantOp>(op); });
-  if (varies || loop.getNumResults() > 0 || !rings_allow_lag(loop) ||
-      conflict(effects_of_all(head), effects_of_all(tail))) {
-    return remark(loop,
-                  "the last gemm of a trip does not overlap the next trip's work, since they depend on each other");
-  }
+  for (Operation* op : trip.tail) add_backward_slice(op, loop, inputs);
+  auto is_from_index = [&](Operation* op) {
+    return op->getNumRegions() == 0 && isMemoryEffectFree(op);
+  };
+  auto is_input = [&](Operation* op) { return inputs.contains(op) || llvm::is_contained(trip.tail, op); };
+  auto feeds_tail = [&](Value carried) { return llvm::any_of(carried.getUsers(), is_input); };
+  auto with_effects = [](ArrayRef<Operation*> ops) {
+    return llvm::filter_to_vector(ops, [](Operation* op) { return !isa<tile::AllocOp>(op) && !isMemoryEffectFree(op); });
+  };
+  auto is_work = [](Operation* op) { return isa<tile::ParallelOp>(op); };
+  return (llvm::any_of(trip.middle, is_work) || llvm::any_of(trip.trailing, is_work)) && rings_allow_lag(loop) &&
+         llvm::all_of(inputs, is_from_index) && llvm::none_of(loop.getRegionIterArgs(), feeds_tail) &&
+         tied_to(trip.tail, with_effects(trip.head)).empty() && tied_to(trip.tail, trip.trailing).empty();
+}
 
-  for (Operation* op : body) {
-    const bool in_tail = llvm::any_of(op->getUsers(), [&](Operation* user) { return llvm::is_contained(tail, user); });
-    if (in_tail) op->moveBefore(loop);
+void clone_tail(Builder& builder, scf::ForOp loop, Value index, ArrayRef<Operation*> tail) {
+  IRMapping mapping = values_in_trip(builder, loop, index, tail);
+  for (Operation* op : tail) builder.clone(*op, mapping);
+}
+
+void rotate(scf::ForOp loop, Trip trip) {
+  llvm::append_range(trip.middle, trip.trailing);
+  // The tail's tiles live into the next trip.
+  for (Operation* op : trip.tail) {
+    for (const Effect& effect : effects_of(op)) {
+      Operation* alloc = effect.root.getDefiningOp();
+      if (alloc->getParentOp() == loop) alloc->moveBefore(loop);
+    }
   }
+  for (Statements* part : {&trip.head, &trip.middle})
+    llvm::erase_if(*part, [&](Operation* op) { return op->getParentOp() != loop; });
+
   Builder builder(loop);
-  const Int begin = builder(loop.getLowerBound());
-  auto outer = builder.make<scf::IfOp>((begin < loop.getUpperBound()).value, /*withElseRegion=*/false);
-  builder.setInsertionPoint(outer.thenYield());
+  Operation* yield = loop.getBody()->getTerminator();
+  const Int begin = builder(loop.getLowerBound()), step = builder(loop.getStep());
+  const bool carries = loop.getNumResults() > 0;
+  auto outer = builder.make<scf::IfOp>(loop.getResultTypes(), (begin < loop.getUpperBound()).value, /*addThenBlock=*/true, /*addElseBlock=*/carries);
+  loop.replaceAllUsesWith(outer.getResults());
+  if (carries) {
+    builder.setInsertionPointToEnd(outer.elseBlock());
+    builder.make<scf::YieldOp>(loop.getInitArgs());
+  }
+  builder.setInsertionPointToEnd(outer.thenBlock());
   IRMapping mapping;
   mapping.map(loop.getInductionVar(), begin.value);
-  for (Operation* op : llvm::concat<Operation* const>(head, middle)) {
-    if (op->getParentOp() == loop) builder.clone(*op, mapping);
-  }
-  loop.setLowerBound(begin + loop.getStep());
-  loop->moveBefore(outer.thenYield());
+  mapping.map(loop.getRegionIterArgs(), loop.getInitArgs());
+  for (Operation* op : llvm::concat<Operation* const>(trip.head, trip.middle)) builder.clone(*op, mapping);
+  loop.getInitArgsMutable().assign(llvm::map_to_vector(yield->getOperands(), [&](Value value) { return mapping.lookupOrDefault(value); }));
+  loop.setLowerBound(begin + step);
+  loop->moveBefore(outer.thenBlock(), outer.thenBlock()->end());
   loop->setAttr(rotated_attribute, builder.getUnitAttr());
-  Operation* resume = *llvm::find_if(middle, [&](Operation* op) { return op->getParentOp() == loop; });
-  for (Operation* op : tail) {
-    builder.clone(*op);
-    op->moveBefore(resume);
-  }
+  clone_tail(builder, loop, begin + (builder(loop.getUpperBound()) - begin - 1) / step * step, trip.tail);
+  builder.make<scf::YieldOp>(loop.getResults());
+
+  builder.setInsertionPointAfter(trip.head.back());
+  clone_tail(builder, loop, builder(loop.getInductionVar()) - step, trip.tail);
+  // What must wait for the tail comes last.
+  const Statements moved = statements_between(trip.head.back()->getNextNode(), &*builder.getInsertionPoint());
+  for (Operation* op : trip.tail) op->erase();
+  for (Operation* op : tied_to(moved, trip.middle)) op->moveBefore(yield);
 }
 
 }  // namespace
 
 void rotate_loops(tile::KernelOp kernel) {
   for (scf::ForOp loop : collect_backwards<scf::ForOp>(kernel)) {
-    if (stages_of(loop) >= 2 && loop->getParentOfType<tile::RolesOp>()) rotate(loop);
+    const auto trip = stages_of(loop) >= 2 && loop->getParentOfType<tile::RolesOp>() ? parts_of(loop) : std::nullopt;
+    if (trip && may_rotate(loop, *trip)) rotate(loop, *trip);
   }
 }
 

@@ -1,4 +1,4 @@
-// Moves the fetches of each counted ring ahead, and waits for every other cp.async where it stands.
+// Moves the loads of each counted ring ahead, and waits for every other cp.async where it stands.
 // Needs: rings fitted. Guarantees: a `tile.copy_wait` comes between each cp.async and the next use of its tile.
 #include <mlir/IR/IRMapping.h>
 
@@ -16,8 +16,9 @@ namespace {
 // Every trip closes one group, empty or not, so that the number to wait for is constant.
 void schedule(tile::RingOp ring) {
   SmallVector<Operation*> fetches;
-  for (const Value tile : ring.getTiles())
-    fetches.push_back(*llvm::find_if(tile.getUsers(), llvm::IsaPred<tile::FetchOp>));
+  for (const Load& load : loads_in(kernel_of(ring))) {
+    if (ring_of(load.tile) == ring) fetches.push_back(load.op);
+  }
   auto loop = cast<scf::ForOp>(fetches.front()->getParentOp());
   const int ahead = static_cast<int>(ring.getStages()) - 1;
   Builder builder(fetches.front());
@@ -42,15 +43,7 @@ void schedule(tile::RingOp ring) {
   for (Operation* fetch : fetches) fetch->erase();
 }
 
-bool waits_in_place(Operation* op) {
-  auto fetch = dyn_cast_if_present<tile::FetchOp>(op);
-  return fetch && fetch.getEngine() == tile::Engine::async && !ring_of(fetch.getTile());
-}
-
-bool reads_input(tile::FetchOp fetch) {
-  auto declared = root_of(fetch.getTensor()).getDefiningOp<tile::TensorOp>();
-  return declared && declared.getKind() == tile::TensorKind::input;
-}
+bool waits_in_place(const Load& load) { return load.engine() == tile::Engine::async && !ring_of(load.tile); }
 
 }  // namespace
 
@@ -59,20 +52,24 @@ void schedule_copies(tile::KernelOp kernel) {
     if (!ring.getHanded() && !ring.getThroughRegisters()) schedule(ring);
   }
 
-  // Neighbouring fetches share a wait.
-  SmallVector<Value> pending;
-  for (tile::FetchOp fetch : collect<tile::FetchOp>(kernel)) {
-    if (!waits_in_place(fetch)) continue;
-    pending.push_back(fetch.getTile());
-    Operation* next = fetch->getNextNode();
-    while (next && next->getNumRegions() == 0 && next->getNumResults() > 0 && effects_of(next).empty())
-      next = next->getNextNode();
-    if (waits_in_place(next) && reads_input(fetch) && !llvm::is_contained(pending, cast<tile::FetchOp>(next).getTile()))
-      continue;
-    Builder builder(fetch);
-    builder.setInsertionPointAfter(fetch);
+  // Neighbouring loads share a wait.
+  SmallVector<Load> pending;
+  for (const Load& load : loads_in(kernel)) {
+    if (!waits_in_place(load)) continue;
+    pending.push_back(load);
+    Operation* op = load.op->getNextNode();
+    while (op && op->getNumRegions() == 0 && op->getNumResults() > 0 && effects_of(op).empty()) op = op->getNextNode();
+    const std::optional<Load> next = op ? Load::of(op) : std::nullopt;
+    auto may_overlap = [&](const Load& earlier) {
+      return earlier.is_apart_from(*next) && (earlier.tile == next->tile || !touches(effects_of(op), earlier.tile));
+    };
+    if (next && waits_in_place(*next) && is_read_only(load.tensor) && llvm::all_of(pending, may_overlap)) continue;
+    llvm::SetVector<Value> tiles;
+    for (const Load& each : pending) tiles.insert(each.tile);
+    Builder builder(load.op);
+    builder.setInsertionPointAfter(load.op);
     builder.make<tile::CopyGroupOp>();
-    builder.make<tile::CopyWaitOp>(0, pending);
+    builder.make<tile::CopyWaitOp>(0, tiles.getArrayRef());
     pending.clear();
   }
 }

@@ -1,11 +1,13 @@
-// Gives the fetches of handed rings, and the control flow around them, to producer warps.
-// Needs: blocks placed. Guarantees: only the producer acquires, fetches into and commits a handed ring.
+// Gives the loads of handed rings, and the control flow around them, to producer warps.
+// Needs: blocks placed. Guarantees: only the producer acquires, loads into and commits a handed ring. Both roles meet
+// before and after each statement that writes a tile which is handed back.
 #include <mlir/IR/IRMapping.h>
 
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/lookahead.h"
 #include "compiler/support/attributes.h"
+#include "compiler/analysis/effects.h"
 
 namespace kiln::compiler {
 
@@ -14,8 +16,8 @@ using namespace mlir;
 namespace {
 
 bool is_handed(Operation* op) {
-  auto fetch = dyn_cast<tile::FetchOp>(op);
-  tile::RingOp ring = fetch ? ring_of(fetch.getTile()) : nullptr;
+  const std::optional<Load> load = Load::of(op);
+  tile::RingOp ring = load ? ring_of(load->tile) : nullptr;
   if (isa<tile::AcquireOp, tile::CommitOp>(op)) ring = op->getOperand(0).getDefiningOp<tile::RingOp>();
   return ring && ring.getHanded();
 }
@@ -37,6 +39,23 @@ void prune(Block& block, const llvm::SetVector<Operation*>& needed) {
   }
 }
 
+// Each meeting stands in a block that the producer runs anyway.
+void meet_around_writes(tile::RolesOp roles, llvm::SetVector<Operation*>& needed) {
+  llvm::SetVector<Operation*> statements;
+  for (const Effect& effect : effects_of(roles)) {
+    if (!effect.writes || !effect.root.getDefiningOp()->hasAttr(handed_back_attribute)) continue;
+    Operation* statement = effect.op;
+    while (!needed.contains(statement->getParentOp())) statement = statement->getParentOp();
+    statements.insert(statement);
+  }
+  for (Operation* statement : statements) {
+    Builder builder(statement);
+    if (!isa_and_present<tile::MeetOp>(statement->getPrevNode())) needed.insert(builder.make<tile::MeetOp>());
+    builder.setInsertionPointAfter(statement);
+    needed.insert(builder.make<tile::MeetOp>());
+  }
+}
+
 }  // namespace
 
 void split_roles(tile::KernelOp kernel) {
@@ -45,14 +64,15 @@ void split_roles(tile::KernelOp kernel) {
     llvm::SetVector<Operation*> originals, needed;
     int64_t bytes_without_tma = 0;
     for (Operation* op : handed) {
-      auto fetch = dyn_cast<tile::FetchOp>(op);
-      if (!fetch) continue;
-      if (const std::string obstacle = obstacle_to_producer(fetch, originals); !obstacle.empty()) {
-        fetch.emitOpError("is in a handed ring, but ") << obstacle;
+      const std::optional<Load> load = Load::of(op);
+      if (!load) continue;
+      if (const std::string obstacle = obstacle_to_producer(*load, originals); !obstacle.empty()) {
+        op->emitOpError("is in a handed ring, but ") << obstacle;
         return;
       }
-      if (fetch.getEngine() != tile::Engine::tma) bytes_without_tma += shared_layout_of(fetch.getTile()).bytes();
+      if (load->engine() != tile::Engine::tma) bytes_without_tma += load->bytes();
     }
+    meet_around_writes(roles, originals);
     constexpr int one_warps_worth = 4096;
     roles.setWarps(bytes_without_tma > one_warps_worth ? 4 : 1);
 

@@ -1,5 +1,13 @@
 // Conversions of vectors, several elements at a time.
 
+// @provides pick
+// Of 16 bytes in which four lanes take turns, two elements each, those of `lane`.
+template <class T, int N> KILN_INLINE Vec<T, N / 4> pick(const Vec<T, N>& x, int lane) {
+  const u32 own = bits_of<T> == 4 ? 0x40 + 0x11 * lane : 0x10 + 0x22 * lane;
+  const u32 low = permute_bytes(x.words[0], x.words[1], own), high = permute_bytes(x.words[2], x.words[3], own);
+  return {{permute_bytes(low, high, 0x5410)}};
+}
+
 // @provides convert
 // Specialised where `count` elements convert faster together than one by one.
 template <class To, class From> struct Packed { enum : int { count = 0 }; };

@@ -1,0 +1,64 @@
+// Reads a shared tile through a fragment where a loop's indices hide that each thread takes whole runs of it, and
+// converts small integers to 16-bit floats as bytes, which have packed forms.
+// Needs: layouts converted. Guarantees: nothing new; it only saves time.
+#include "compiler/analysis/effects.h"
+#include "compiler/analysis/indexing.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/attributes.h"
+#include "compiler/support/builder.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+void read_in_runs(tile::ParallelOp loop, tile::LoadOp load) {
+  const Value tile = load.getMemory();
+  const LoopIndexing indexing(loop);
+  const ElementAccess access = *ElementAccess::of(load);
+  const auto tables = is_shared(tile) && !writes(effects_of(loop), tile) ? indexing.tables(access) : std::nullopt;
+  const auto held = tables ? layout::fragment_for(*layout_of(loop), *tables, shape_of(tile)) : std::nullopt;
+  if (!held || held->registers() > layout_of(loop)->registers()) return;
+  const int unit_axis = unit_axis_of(tile), along = (*tables)[unit_axis].loop_axis;
+  const layout::Fragment ordered = layout::with_run_first(*held, unit_axis);
+  if (along < 0 || ordered.reg.empty() || ordered.reg[0].axis != unit_axis || ordered.reg[0].stride != 1) return;
+  // The loop must read all of the tile, or the copy might read what is unwritten.
+  int64_t elements = 1;
+  for (const layout::IndexTable& table : *tables) {
+    const int64_t count = table.loop_axis < 0 ? 1 : loop.getShape()[table.loop_axis];
+    elements *= llvm::SmallDenseSet<int>(table.values.begin(), table.values.begin() + count).size();
+  }
+  const int run = std::gcd(ordered.reg[0].extent, 8 * layout::vector_bytes / bits_of(tile));
+  if (run < 2 || run * bits_of(tile) < 32 || elements != llvm::product_of(shape_of(tile)) ||
+      indexing.is_contiguous(access, unit_axis, along, run))
+    return;
+  Builder builder(load);
+  builder.setInsertionPoint(loop);
+  const Value registers = builder.alloc(dtype_of(tile), shape_of(tile), ordered, name_of(tile) + "_held");
+  set_layout(builder.copy(tile, registers), ordered);
+  load.getMemoryMutable().set(registers);
+}
+
+void convert_as_byte(tile::ConvertOp convert) {
+  const Type from = convert.getValue().getType();
+  if (!from.isInteger(32) || !llvm::is_contained({f16, bf16}, dtype_of(convert))) return;
+  const Facts facts = facts_of(convert.getValue());
+  const bool is_natural = facts.within(0, 256);
+  if (!is_natural && (convert.getIsUnsigned() || !facts.within(-128, 128))) return;
+  Builder builder(convert);
+  convert.getValueMutable().set(builder.make<arith::TruncIOp>(builder.getI8Type(), convert.getValue()));
+  convert.setIsUnsigned(is_natural);
+}
+
+}  // namespace
+
+void widen_loads(tile::KernelOp kernel) {
+  for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
+    if (!loop.getLayout()) continue;
+    for (const tile::LoadOp load : loop.getBody()->getOps<tile::LoadOp>()) read_in_runs(loop, load);
+    for (const tile::ConvertOp convert : loop.getBody()->getOps<tile::ConvertOp>()) convert_as_byte(convert);
+  }
+}
+
+}  // namespace kiln::compiler
