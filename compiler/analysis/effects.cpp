@@ -111,7 +111,7 @@ Operation* clear_before(Operation* op, Value root) {
 SmallVector<Operation*> users_of(Value root) {
   SmallVector<Operation*> users;
   for (Operation* user : root.getUsers()) {
-    if (isa<tile::SliceOp, tile::ViewOp, tile::ClipOp>(user)) {
+    if (isa<tile::SliceOp, tile::ReshapeOp, tile::ViewOp, tile::ClipOp>(user)) {
       llvm::append_range(users, users_of(user->getResult(0)));
     } else {
       users.push_back(user);

@@ -62,6 +62,7 @@ Interval life_of(tile::AllocOp alloc, const Lifetimes& lifetimes) {
   if (alloc->hasAttr(handed_back_attribute)) return always;
   if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<tile::FlushOp>))
     return is_persistent || schedule.merge_in_cluster ? always : Interval{lifetimes.of(alloc).first, always.last};
+  if (alloc->hasAttr(alternates_attribute)) return always;  // no barrier follows its reads
   tile::RingOp ring = ring_of(alloc);
   if (!ring || !ring.getHanded()) return lifetimes.of(alloc);
   return is_persistent ? always : Interval{0, lifetimes.of(alloc).last};

@@ -22,11 +22,11 @@ std::optional<layout::Access> local_tables(tile::ParallelOp loop, const LoopInde
   std::optional<layout::Access> tables = isa<tile::AtomicOp>(access.op) ? std::nullopt : indexing.tables(access);
   if (!tables || !access.writes) return tables;
   for (auto [axis, extent] : llvm::enumerate(loop.getShape())) {
-    const auto table = llvm::find_if(
-        *tables, [axis = axis](const layout::IndexTable& index) { return std::cmp_equal(index.loop_axis, axis); });
-    if (extent == 1) continue;
-    if (table == tables->end()) return std::nullopt;
-    SmallVector<int> values(table->values.begin(), table->values.begin() + extent);
+    SmallVector<SmallVector<int, 2>> values(extent);  // of the indices that follow this axis
+    for (const layout::IndexTable& index : *tables) {
+      if (std::cmp_not_equal(index.loop_axis, axis)) continue;
+      for (auto [all, value] : llvm::zip(values, index.values)) all.push_back(value);
+    }
     llvm::sort(values);
     if (llvm::adjacent_find(values) != values.end()) return std::nullopt;
   }

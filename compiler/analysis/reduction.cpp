@@ -89,6 +89,8 @@ std::string find_sums(Reduction& reduction) {
     if (!is_used_later && is_written_first(users, tile)) continue;
     if (!is_fragment(tile) || !only_adds(users, tile))
       return "it does more to " + name_of(tile) + " than add to a fragment";
+    auto is_view = [&](tile::ReshapeOp view) { return root_of(view) == tile; };
+    if (llvm::any_of(collect<tile::ReshapeOp>(kernel_of(loop)), is_view)) return name_of(tile) + " is reshaped";
     if (!llvm::is_contained({f32, f64, i32, i64}, dtype_of(tile)))
       return name_of(tile) + " is not f32, f64, i32 or i64";
     if (!reduction.sums.empty() && dtype_of(tile) != dtype_of(reduction.sums[0])) return "its sums differ in type";

@@ -191,6 +191,9 @@ std::optional<Expression> float_expression(Operation* op, ArrayRef<Expression> o
   if (auto compare = dyn_cast<CmpFOp>(op)) return float_comparison(compare.getPredicate(), operands[0], operands[1]);
   if (isa<math::AbsFOp>(op)) return call_of("absolute", operands);
   if (isa<math::RoundEvenOp>(op)) return call_of("math_rint", operands);
+  if (auto tanh = dyn_cast<math::TanhOp>(op); tanh && tanh.getFastmath() == FastMathFlags::afn)
+    return call_of("fast_tanh", operands);
+  if (isa<math::PowFOp>(op)) return call_of("math_pow", operands);
   if (isa<math::MathDialect>(op->getDialect())) return call_of("math_" + op->getName().stripDialect(), operands);
   return std::nullopt;
 }

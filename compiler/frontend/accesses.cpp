@@ -21,10 +21,21 @@ Accesses accesses_of(Operation* op) {
 }
 
 Value root_of(Value memory) {
-  while (isa_and_present<tile::ViewOp, tile::SliceOp>(memory.getDefiningOp())) {
+  while (isa_and_present<tile::ViewOp, tile::SliceOp, tile::ReshapeOp>(memory.getDefiningOp())) {
     memory = memory.getDefiningOp()->getOperand(0);
   }
   return memory;
+}
+
+bool is_retyped(Value tile) {
+  for (SmallVector<Value> views{root_of(tile)}; !views.empty();) {
+    const Value view = views.pop_back_val();
+    if (tile::element_of(view.getType()) != tile::element_of(tile.getType())) return true;
+    for (Operation* user : view.getUsers()) {
+      if (isa<tile::SliceOp, tile::ReshapeOp>(user)) views.push_back(user->getResult(0));
+    }
+  }
+  return false;
 }
 
 bool may_overlap(Value first, Value second) {

@@ -15,6 +15,8 @@ struct Accesses {
 Accesses accesses_of(mlir::Operation* op);
 /// The whole tile or tensor of which `memory` is a part.
 mlir::Value root_of(mlir::Value memory);
+/// Whether the root of `tile` has a view of another element type.
+bool is_retyped(mlir::Value tile);
 /// Whether two roots may share an element.
 bool may_overlap(mlir::Value first, mlir::Value second);
 /// Whether `memory` is an input, a table or a view of one.

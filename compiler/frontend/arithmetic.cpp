@@ -114,12 +114,13 @@ Value extreme(const Pair& pair) {
 
 // Computes in at least f32, and gives the operands' type.
 template <class Op, std::size_t... I>
-Value function(Here where, llvm::ArrayRef<Value> values, std::index_sequence<I...> /*operands*/) {
+Value function(Here where, llvm::ArrayRef<Value> values, std::index_sequence<I...> /*operands*/,
+               arith::FastMathFlags flags = arith::FastMathFlags::none) {
   Trace& trace = Trace::at(where);
   const DType common = common_type(trace, values);
   const DType type = is_float(common) ? common : f32, wide = type == f64 ? f64 : f32;
   const std::array operands{convert(trace, {operand_as(trace, values[I], type), type}, wide)...};
-  return trace.wrap({convert(trace, {trace.make<Op>(operands[I]...), wide}, type), type});
+  return trace.wrap({convert(trace, {trace.make<Op>(operands[I]..., flags), wide}, type), type});
 }
 
 template <class Op>
@@ -256,6 +257,56 @@ Value ceil(const Operand& x) {
   const Operand real(is_float(x.value().dtype(where)) ? x.value() : cast(f32, x), where);
   return -Operand(floor({-real, where}), where);
 }
+
+template <class>
+Value floor_mod(const Operand& a, const Operand& b) {
+  const Here where = b.where();
+  auto here = [&](const Value& value) { return Operand(value, where); };
+  const Pair pair(a, b);
+  if (!is_float(pair.type)) pair.check_division("floor_mod");
+  const Operand divisor = here(pair.trace.wrap({pair.b, pair.type}));
+  const std::int64_t known = known_integer(pair.trace, divisor.value()).value_or(0);
+  if (known > 0 && llvm::isPowerOf2_64(known)) return here(pair.trace.wrap({pair.a, pair.type})) & here(known - 1);
+  const Operand rest = here(a % b), zero = here(0);
+  if (is_unsigned_integer(pair.type)) return rest.value();
+  const Value crosses = select(here(divisor < zero), here(rest > zero), here(rest < zero));
+  return rest + here(select(here(crosses), divisor, zero));
+}
+template Value floor_mod<>(const Operand&, const Operand&);
+
+template <class>
+Value clamp(const Operand& x, const Operand& low, const Operand& high) {
+  return detail::minimum(detail::maximum(x.value(), low.value(), x.where()), high.value(), x.where());
+}
+template Value clamp<>(const Operand&, const Operand&, const Operand&);
+
+template <class>
+Value isnan(const Operand& x) {
+  return x != x;  // NOLINT(misc-redundant-expression): tests for NaN
+}
+template Value isnan<>(const Operand&);
+
+template <class>
+Value pow(const Operand& base, const Operand& exponent) {
+  return function<math::PowFOp>(exponent.where(), {base.value(), exponent.value()}, std::make_index_sequence<2>());
+}
+template Value pow<>(const Operand&, const Operand&);
+
+template <class>
+Value fast_tanh(const Operand& x) {
+  if (x.value().dtype(x.where()) == f64) return tanh(x);
+  return function<math::TanhOp>(x.where(), x.value(), std::make_index_sequence<1>(), arith::FastMathFlags::afn);
+}
+template Value fast_tanh<>(const Operand&);
+
+template <class>
+Value detail::by_argument::sigmoid(const Operand& x) {
+  auto here = [&](const Value& value) { return Operand(value, x.where()); };
+  const DType common = common_type(Trace::at(x.where()), x.value());
+  const Value power = exp(here(-here(cast(common == f64 ? f64 : f32, x))));
+  return cast(is_float(common) ? common : f32, here(here(1) / here(here(1) + here(power))));
+}
+template Value detail::by_argument::sigmoid<>(const Operand&);
 
 Value multiple_of(const Operand& value, int factor) {
   Trace& trace = Trace::at(value.where());

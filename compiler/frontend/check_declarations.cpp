@@ -156,6 +156,10 @@ class Checker {
       refuse_op(op, "an atomic needs a tensor or a shared tile, but this is a fragment",
                 "declare the tile with alloc_shared");
     }
+    if (isa<tile::AtomicOp>(op) && isa<tile::BufferType>(memory.getType()) && is_retyped(memory)) {
+      refuse_op(op, fmt::format("{} takes no atomics, since it is viewed as another type", describe(memory)),
+                "bitcast the values instead of the tile");
+    }
     if (!is_read_only(memory)) return;
     auto tensor = root_of(memory).getDefiningOp<tile::TensorOp>();
     refuse_op(op, fmt::format("{} is read-only, but is written here", describe(memory)),

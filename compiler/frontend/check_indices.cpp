@@ -130,6 +130,7 @@ class Prober {
   }
 
   void enter(Operation* op) {
+    if (isa<tile::CombinerOp>(op)) return;
     if (auto loop = dyn_cast<tile::ParallelOp>(op)) return enter_parallel(loop);
     if (auto loop = dyn_cast<scf::ForOp>(op)) return enter_serial(loop);
     if (auto loop = dyn_cast<scf::WhileOp>(op)) {

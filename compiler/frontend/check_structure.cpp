@@ -24,13 +24,16 @@ bool is_program_op(Operation* op) {
          isa<tile::SmCountOp, tile::TensorAtOp, tile::ViewOp, tile::ExtentOp, tile::AllocOp, tile::SliceOp,
              tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::ConvertOp, tile::MultipleOp, tile::InlineOp,
              tile::PrintOp, tile::AssertOp, tile::ParallelOp, tile::CopyInOp, tile::CopyOutOp, tile::CopyOp,
-             tile::FillOp, tile::GemmOp, tile::ReduceOp, tile::ArgmaxOp, tile::CumsumOp>(op);
+             tile::FillOp, tile::GemmOp, tile::ReduceOp, tile::ArgmaxOp, tile::CumsumOp, tile::SortOp, tile::ReshapeOp,
+             tile::CombinerOp, tile::CombinedOp>(op);
 }
 
 // Whether the language has this op of arith, math or scf, on these types.
 bool is_scalar_op(Operation* op) {
   if (!llvm::all_of(op->getOperandTypes(), tile::is_scalar) || !llvm::all_of(op->getResultTypes(), tile::is_scalar))
     return false;
+  if (auto tanh = dyn_cast<math::TanhOp>(op); tanh && tanh.getFastmath() == arith::FastMathFlags::afn)
+    return tanh.getType().isF32();
   if (auto fast = dyn_cast<arith::ArithFastMathInterface>(op)) {
     if (const auto flags = fast.getFastMathFlagsAttr(); flags && flags.getValue() != arith::FastMathFlags::none)
       return false;
@@ -55,7 +58,7 @@ bool is_scalar_op(Operation* op) {
   }
   if (isa<arith::RemFOp, math::AbsFOp, math::FmaOp, math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::SqrtOp,
           math::RsqrtOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp, math::FloorOp, math::RoundOp,
-          math::RoundEvenOp>(op)) {
+          math::RoundEvenOp, math::PowFOp>(op)) {
     return width >= 32;
   }
   return width > 1 && isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
@@ -133,7 +136,7 @@ void refuse_op(Operation* op, const std::string& message, const std::string& hel
 }
 
 void check_stored_text(std::string_view text, std::string_view origin) {
-  constexpr std::size_t most_bytes = std::size_t{1} << 27, longest_word = 1024;
+  constexpr std::size_t most_bytes = std::size_t{1} << 27, longest_word = 1024, longest_result_number = 6;
   constexpr int most_brackets = most_nesting + 16;
   SourceLine where{std::string(origin), 1};
   if (text.size() > most_bytes) throw Error(where, "this file is larger than any kernel may be", regenerate);
@@ -164,6 +167,9 @@ void check_stored_text(std::string_view text, std::string_view origin) {
                   regenerate);
     } else if (StringRef(")]}>").contains(letter)) {
       depth = std::max(depth - 1, 0);
+    } else if (letter == '#' && rest.drop_front().take_while(llvm::isDigit).size() > longest_result_number) {
+      // The parser would make room for that many results.
+      throw Error(where, "no op has this many results", regenerate);
     } else if (depth == 0 && (letter == '#' || letter == '!')) {
       throw Error(where, "aliases are not part of the stored format", regenerate);
     }

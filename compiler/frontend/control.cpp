@@ -1,5 +1,7 @@
 // Records loops and branches. Each body is traced into a region of its own, and its op is made when it closes, once it
 // is known which variables it assigns.
+#include "compiler/frontend/control.h"
+
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "compiler/analysis/facts.h"
@@ -73,16 +75,62 @@ void finish_branch(Trace& trace, mlir::Value condition, Scope& then, Scope* othe
   write_all(trace, changed, op.getResults());
 }
 
+// The variable that `break_if` clears. A loop carries it only if that may happen.
+std::uint64_t declare_going(Trace& trace) {
+  return trace.declare_variable({constant(trace, boolean, 1), boolean}, nullptr).number;
+}
+
+// Puts the rest of the current body into a branch, which is taken unless the loop has been left.
+void guard_rest(Trace& trace, std::uint64_t going) {
+  const mlir::Value condition = trace.read(going);
+  const std::uint64_t body = trace.scope().body;
+  const Here start = trace.scope().where;
+  Scope& guard = trace.open(Scope::Kind::branch);
+  guard.body = body;
+  guard.where = start;
+  guard.finish = [&trace, condition](Scope& rest) { finish_branch(trace, condition, rest, nullptr); };
+}
+
+// Ends the scope `id`, after the guards in it.
+std::unique_ptr<Scope> close_body(Trace& trace, std::uint64_t id) {
+  while (trace.scope().id != id && trace.scope().body == id) {
+    const std::unique_ptr<Scope> rest = trace.close(trace.scope().id);
+    rest->finish(*rest);
+  }
+  return trace.close(id);
+}
+
+// Makes a finished block of a loop do nothing once `going` is false. Its terminator then takes `otherwise`.
+void guard_block(Trace& trace, mlir::Block& block, mlir::Value going, mlir::ValueRange otherwise) {
+  const mlir::OpBuilder::InsertionGuard guard(trace.builder());
+  mlir::Operation* last = block.getTerminator();
+  trace.builder().setInsertionPoint(last);
+  auto branch = trace.make<scf::IfOp>(last->getOperandTypes(), going, true, true);
+  branch.thenBlock()->getOperations().splice(branch.thenBlock()->end(), block.getOperations(), block.begin(),
+                                             branch->getIterator());
+  trace.builder().setInsertionPointToEnd(branch.thenBlock());
+  trace.make<scf::YieldOp>(last->getOperands());
+  trace.builder().setInsertionPointToEnd(branch.elseBlock());
+  trace.make<scf::YieldOp>(otherwise);
+  last->setOperands(branch.getResults());
+}
+
 // Opens an scf.for over i32 or i64 with a positive step, and gives its index.
 Value open_for(Trace& trace, DType type, const Value& begin, const Value& end, const Value& step,
                std::optional<int> stages = {}) {
   const Values bounds{operand_as(trace, begin, type), operand_as(trace, end, type), operand_as(trace, step, type)};
+  const std::uint64_t going = declare_going(trace);
   Scope& scope = trace.open(Scope::Kind::loop);
-  scope.finish = [&trace, bounds, stages](Scope& body) {
+  scope.going = going;
+  scope.finish = [&trace, bounds, stages, going](Scope& body) {
     auto op = trace.make<scf::ForOp>(bounds[0], bounds[1], bounds[2], read_all(trace, body.assigned));
     if (stages) op->setAttr(tile::stages_attribute, trace.builder().getI32IntegerAttr(*stages));
     terminate_loop<scf::YieldOp>(trace, body, 1, body.assigned);
     op.getRegion().takeBody(*body.region);
+    // The loop keeps its bounds, and so its index stays one. Those who run it skip the trips that do nothing.
+    for (const auto [variable, argument] : llvm::zip(body.assigned, op.getRegionIterArgs())) {
+      if (variable == going) guard_block(trace, *op.getBody(), argument, op.getRegionIterArgs());
+    }
     write_all(trace, body.assigned, op.getResults());
   };
   return trace.wrap({scope.block().addArgument(trace.type(type), trace.location()), type});
@@ -203,19 +251,30 @@ std::vector<Value> open_parallel(const detail::LoopPlan& plan) {
   return indices;
 }
 
-template <class Body>
-std::unique_ptr<Scope> trace_body(Trace& trace, Scope::Kind kind, const Body& body) {
+}  // namespace
+
+std::unique_ptr<Scope> frontend::trace_body(Trace& trace, Scope::Kind kind, llvm::function_ref<void()> body) {
   const std::uint64_t id = trace.open(kind).id;
   try {
     body();
-    return trace.close(id);
+    return close_body(trace, id);
   } catch (...) {
     trace.abandon(id);
     throw;
   }
 }
 
-}  // namespace
+void frontend::for_each_element(llvm::ArrayRef<std::int64_t> shape, Here where,
+                                llvm::function_ref<void(const std::vector<Value>&)> body) {
+  struct Iteration : detail::Trip {
+    using Trip::index;
+    using Trip::Trip;
+  } iteration(detail::LoopPlan{{shape.begin(), shape.end()}, true, {}, {}, where});
+  std::vector<Value> indices;
+  while (indices.size() < shape.size()) indices.push_back(iteration.index(indices.size()));
+  body(indices);
+  ++iteration;
+}
 
 detail::Trip::Trip(const LoopPlan& plan) {
   Trace& trace = Trace::at(plan.where);
@@ -236,7 +295,7 @@ detail::Trip::~Trip() {
 void detail::Trip::operator++() {
   Trace& trace = Trace::at(Here());
   while (scope_ != 0) {
-    const std::unique_ptr<Scope> body = trace.close(scope_);
+    const std::unique_ptr<Scope> body = close_body(trace, scope_);
     body->finish(*body);
     scope_ = body->closes_parent ? trace.scope().id : 0;
   }
@@ -248,13 +307,35 @@ void detail::branch(const Operand& condition, Callback<void> then, const Callbac
   const auto first = trace_body(trace, Scope::Kind::branch, then);
   const auto second = otherwise ? trace_body(trace, Scope::Kind::branch, *otherwise) : nullptr;
   finish_branch(trace, test, *first, second.get());
+  const auto going = trace.beyond_branches().going;
+  if (going && (first->assigned.contains(*going) || (second && second->assigned.contains(*going))))
+    guard_rest(trace, *going);
+}
+
+void break_if(const Operand& condition) {
+  Trace& trace = Trace::at(condition.where());
+  const Scope& loop = trace.beyond_branches();
+  if (loop.kind == Scope::Kind::parallel) {
+    trace.refuse("break_if cannot leave a parallel loop", "guard the rest of the body with if_",
+                 {fmt::format("the iterations of the loop at line {} have no order", loop.where.line())});
+  }
+  if (!loop.going) {
+    trace.refuse("break_if must be in the body of a serial, pipelined or while_ loop",
+                 "guard what follows it with if_ instead");
+  }
+  trace.write(*loop.going, scalar_of(trace, !condition).value);
+  guard_rest(trace, *loop.going);
 }
 
 void detail::repeat(Callback<Value> test, Callback<void> body, Here where) {
   Trace& trace = Trace::at(where);
   mlir::Value condition;
   const auto before = trace_body(trace, Scope::Kind::loop, [&] { condition = assigned_as(trace, test(), boolean); });
-  const auto after = trace_body(trace, Scope::Kind::loop, body);
+  const std::uint64_t going = declare_going(trace);
+  const auto after = trace_body(trace, Scope::Kind::loop, [&] {
+    trace.scope().going = going;
+    body();
+  });
   Variables carried = before->assigned;
   carried.set_union(after->assigned);
   const Values initial = read_all(trace, carried);
@@ -263,6 +344,12 @@ void detail::repeat(Callback<Value> test, Callback<void> body, Here where) {
   terminate_loop<scf::YieldOp>(trace, *after, 0, carried);
   op.getBefore().takeBody(*before->region);
   op.getAfter().takeBody(*after->region);
+  for (const auto [variable, argument] : llvm::zip(carried, op.getBeforeArguments())) {
+    if (variable != going) continue;
+    Values leaving{argument};
+    llvm::append_range(leaving, op.getBeforeArguments());
+    guard_block(trace, *op.getBeforeBody(), argument, leaving);
+  }
   write_all(trace, carried, op.getResults());
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <mlir/IR/Verifier.h>
 
+#include "compiler/frontend/control.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/frontend/scalars.h"
 
@@ -36,24 +37,20 @@ tile::FragmentLayoutAttr frontend::layout_attribute(Trace& trace, const Fragment
   return tile::FragmentLayoutAttr::get(trace.context(), value);
 }
 
+std::string frontend::text(llvm::ArrayRef<std::int64_t> shape) { return fmt::format("{{{}}}", fmt::join(shape, ", ")); }
+
+Buffer::Buffer(Trace& trace, const Tile& tile)
+    : value(trace.lookup(Access::handle(tile), "Tile").value),
+      type(tile::dtype_of(value.getType())),
+      shape(mlir::cast<tile::BufferType>(value.getType()).getShape()) {}
+
+void frontend::need_shape(Trace& trace, const char* form, const char* role, const Buffer& tile, const Shape& shape) {
+  if (tile.shape == shape) return;
+  trace.refuse(fmt::format("{} needs the shape {} for {}, but it has {}", form, text(shape), role, text(tile.shape)),
+               "give that tile the right shape, or take a slice");
+}
+
 namespace {
-
-using Shape = llvm::SmallVector<std::int64_t, 4>;
-
-std::string text(llvm::ArrayRef<std::int64_t> shape) { return fmt::format("{{{}}}", fmt::join(shape, ", ")); }
-
-struct Buffer {
-  Buffer(Trace& trace, const Tile& tile)
-      : value(trace.lookup(Access::handle(tile), "Tile").value),
-        type(tile::dtype_of(value.getType())),
-        shape(mlir::cast<tile::BufferType>(value.getType()).getShape()) {}
-
-  Shape oriented(bool transposed) const { return transposed ? Shape{shape[1], shape[0]} : shape; }
-
-  mlir::Value value;
-  DType type;
-  Shape shape;
-};
 
 tile::BufferType buffer_type(Trace& trace, DType type, const std::vector<int>& extents, bool shared) {
   check_type(trace, type);
@@ -79,6 +76,12 @@ tile::AllocOp allocate(Trace& trace, tile::BufferType type, const std::string& n
   return trace.make<tile::AllocOp>(type, title.empty() ? nullptr : trace.builder().getStringAttr(title), layout);
 }
 
+Tile view_as(Trace& trace, const Buffer& source, tile::BufferType type) {
+  const mlir::Value view =
+      type == source.value.getType() ? source.value : trace.make<tile::ReshapeOp>(type, source.value);
+  return Access::make<Tile>(trace.record({view, tile::dtype_of(type)}));
+}
+
 Record window_for(Trace& trace, const Window& window, const Buffer& tile) {
   Record record = trace.lookup(Access::handle(window), "Window");
   if (tile.shape.size() > record.indices.size()) {
@@ -87,12 +90,6 @@ Record window_for(Trace& trace, const Window& window, const Buffer& tile) {
                  "drop an axis of the tile with slice");
   }
   return record;
-}
-
-void need_shape(Trace& trace, const char* form, const char* role, const Buffer& tile, const Shape& shape) {
-  if (tile.shape == shape) return;
-  trace.refuse(fmt::format("{} needs the shape {} for {}, but it has {}", form, text(shape), role, text(tile.shape)),
-               "give that tile the right shape, or take a slice");
 }
 
 void check_metadata(Trace& trace, const Buffer& a, const Buffer& meta, std::int64_t m, std::int64_t k,
@@ -154,42 +151,21 @@ void product(const char* form, const Tile& left, const Tile* metadata, const Til
                            metadata && options.transpose_meta, options.tf32, options.fast_accum, warps);
 }
 
-Shape without_axis(Trace& trace, const Buffer& from, int axis) {
-  if (axis < 0 || std::cmp_greater_equal(axis, from.shape.size())) {
-    trace.refuse(fmt::format("a tile of {} has no axis {}", text(from.shape), axis), "axes count from 0");
-  }
-  Shape rest = from.shape;
-  rest.erase(rest.begin() + axis);
-  return rest.empty() ? Shape{1} : rest;
-}
-
-void reduce(tile::Reduction kind, const char* form, const Tile& source, const Tile& result, int axis, Here where) {
-  Trace& trace = tile_operation(where, form);
-  const Buffer from(trace, source), to(trace, result);
-  need_shape(trace, form, "its result", to, without_axis(trace, from, axis));
-  trace.make<tile::ReduceOp>(kind, from.value, to.value, axis);
-}
-
 void atomic_tile(Value (*atomic)(const Element&, const Operand&), const Window& to, const Tile& tile, Here where) {
   Trace& trace = tile_operation(where, "an atomic on a whole tile");
   const Buffer from(trace, tile);
   const Record window = window_for(trace, to, from);
   const auto tensor = Access::make<Tensor>(trace.record({window.value, window.type}));
-
-  struct Iteration : detail::Trip {
-    using Trip::index;
-    using Trip::Trip;
-  } iteration(detail::LoopPlan{{from.shape.begin(), from.shape.end()}, true, {}, {}, where});
-  const std::size_t leading = window.indices.size() - from.shape.size();
-  std::vector<Value> inner, outer;
-  for (const auto [axis, start] : llvm::enumerate(window.indices)) {
-    outer.push_back(trace.wrap({start, tile::dtype_of(start.getType())}));
-    if (axis < leading) continue;
-    inner.push_back(iteration.index(axis - leading));
-    outer.back() += Operand(cast(i64, {inner.back(), where}), where);  // the window may start at the end of i32
-  }
-  atomic(tensor(outer, where), {tile(inner, where), where});
-  ++iteration;
+  for_each_element(from.shape, where, [&](const std::vector<Value>& inner) {
+    const std::size_t leading = window.indices.size() - inner.size();
+    std::vector<Value> outer;
+    for (const auto [axis, start] : llvm::enumerate(window.indices)) {
+      outer.push_back(trace.wrap({start, tile::dtype_of(start.getType())}));
+      // The window may start at the end of i32.
+      if (axis >= leading) outer.back() += Operand(cast(i64, {inner[axis - leading], where}), where);
+    }
+    atomic(tensor(outer, where), {tile(inner, where), where});
+  });
 }
 
 }  // namespace
@@ -214,6 +190,39 @@ Tile fragment(DType type, const std::vector<int>& shape, const TileOptions<Fragm
   const tile::BufferType buffer = buffer_type(trace, type, shape, false);
   const auto layout = options.layout ? layout_attribute(trace, *options.layout, buffer.getShape()) : nullptr;
   return Access::make<Tile>(trace.record({allocate(trace, buffer, options.name, layout), type}));
+}
+
+Tile Tile::reshape(const std::vector<int>& shape, Here where) const {
+  Trace& trace = Trace::at(where);
+  const Buffer source(trace, *this);
+  const auto old_type = mlir::cast<tile::BufferType>(source.value.getType());
+  const tile::BufferType type = buffer_type(trace, source.type, shape, old_type.getShared());
+  if (type.getSize() != old_type.getSize()) {
+    trace.refuse(fmt::format("a tile of {} cannot be reshaped to {}", text(source.shape), text(type.getShape())),
+                 "keep the number of elements, or take a slice first",
+                 {fmt::format("it has {} elements, not {}", old_type.getSize(), type.getSize())});
+  }
+  return view_as(trace, source, type);
+}
+
+Tile Tile::bitcast(DType type, Here where) const {
+  Trace& trace = Trace::at(where);
+  check_type(trace, type);
+  const Buffer source(trace, *this);
+  if ((type == boolean) != (source.type == boolean)) {
+    trace.refuse(fmt::format("a tile of {} cannot be viewed as {}", dtype_name(source.type), dtype_name(type)),
+                 "use copy to convert it");
+  }
+  const int row_bits = static_cast<int>(source.shape.back()) * bit_width(source.type);
+  if (row_bits % bit_width(type) != 0) {
+    trace.refuse(fmt::format("a row of {} {} is no whole number of {}", source.shape.back(), dtype_name(source.type),
+                             dtype_name(type)),
+                 "change the last axis with reshape or slice first");
+  }
+  std::vector<int> extents = shape(where);
+  extents.back() = row_bits / bit_width(type);
+  const bool shared = mlir::cast<tile::BufferType>(source.value.getType()).getShared();
+  return view_as(trace, source, buffer_type(trace, type, extents, shared));
 }
 
 void copy(const Window& from, const Tile& to, Here where) {
@@ -255,37 +264,6 @@ void gemm(const Tile& a, const Tile& b, const Tile& c, const GemmOptions& option
 
 void gemm_sp(const Tile& a, const Tile& meta, const Tile& b, const Tile& c, const GemmOptions& options, Here where) {
   product("gemm_sp", a, &meta, b, c, options, where);
-}
-
-void reduce_sum(const Tile& from, const Tile& to, int axis, Here where) {
-  reduce(tile::Reduction::sum, "reduce_sum", from, to, axis, where);
-}
-void reduce_max(const Tile& from, const Tile& to, int axis, Here where) {
-  reduce(tile::Reduction::max, "reduce_max", from, to, axis, where);
-}
-void reduce_min(const Tile& from, const Tile& to, int axis, Here where) {
-  reduce(tile::Reduction::min, "reduce_min", from, to, axis, where);
-}
-
-void reduce_argmax(const Tile& from, const Tile& to, const Tile& places, int axis, Here where) {
-  Trace& trace = tile_operation(where, "reduce_argmax");
-  const Buffer source(trace, from), values(trace, to), indices(trace, places);
-  const Shape rest = without_axis(trace, source, axis);
-  need_shape(trace, "reduce_argmax", "its result", values, rest);
-  need_shape(trace, "reduce_argmax", "its places", indices, rest);
-  const int last = static_cast<int>(source.shape[axis]) - 1;
-  if (!is_integer(indices.type) || decode_value(indices.type, encode_value(indices.type, last)) != last) {
-    trace.refuse(fmt::format("{} cannot hold the places 0 to {}", dtype_name(indices.type), last), "use a tile of i32");
-  }
-  trace.make<tile::ArgmaxOp>(source.value, values.value, indices.value, axis);
-}
-
-void cumsum(const Tile& from, const Tile& to, int axis, Here where) {
-  Trace& trace = tile_operation(where, "cumsum");
-  const Buffer source(trace, from), sums(trace, to);
-  without_axis(trace, source, axis);
-  need_shape(trace, "cumsum", "its result", sums, source.shape);
-  trace.make<tile::CumsumOp>(source.value, sums.value, axis);
 }
 
 void atomic_add(const Window& to, const Tile& tile, Here where) { atomic_tile(atomic_add, to, tile, where); }

@@ -36,7 +36,7 @@ Trace& Trace::at(Here where) {
   Trace& trace = *current_trace;
   if (trace.cut_short_) {
     throw Error(line_of(*trace.cut_short_), "the body of this loop or branch was left before its end",
-                "guard the rest of the body with if_, or use while_",
+                "leave a loop with break_if, or guard the rest of the body with if_",
                 {"a C++ break, return or exception acts while tracing, when the body runs only once"});
   }
   if (where.line() != 0) trace.where_ = where;
@@ -141,6 +141,10 @@ const Scope* Trace::enclosing_parallel() const {
   return found == scopes_.end() ? nullptr : found->get();
 }
 
+const Scope& Trace::beyond_branches() const {
+  return **llvm::find_if(llvm::reverse(scopes_), [](const auto& open) { return open->kind != Scope::Kind::branch; });
+}
+
 Scope& Trace::open(Scope::Kind kind) {
   if (scopes_.size() > most_nesting) {
     refuse(fmt::format("loops and branches are nested more than {} deep", most_nesting),
@@ -148,7 +152,7 @@ Scope& Trace::open(Scope::Kind kind) {
   }
   Scope& scope = *scopes_.emplace_back(std::make_unique<Scope>());
   scope.kind = kind;
-  scope.id = next_scope++;
+  scope.id = scope.body = next_scope++;
   scope.where = where_;
   scope.region = std::make_unique<mlir::Region>();
   builder_.setInsertionPointToEnd(&scope.region->emplaceBlock());
@@ -198,7 +202,7 @@ void detail::Handle::assign(const Handle& other, const char* kind, Here where) {
   using frontend::Scope;
   using frontend::Trace;
   if (Trace* active = Trace::current(); active && active->scope().kind != Scope::Kind::kernel) {
-    if (const Scope& scope = Trace::at(where).scope(); home < scope.id) {
+    if (const Scope& scope = Trace::at(where).scope(); home < scope.body) {
       active->refuse(fmt::format("a {} declared outside the current loop or branch cannot be assigned in it", kind),
                      "keep a scalar that changes at run time in a Var: Var x = var(i32, 0)",
                      {fmt::format("the body at line {} is traced once, so the assignment would not act at run time",

@@ -63,7 +63,7 @@ struct Record {
 /// The body of the kernel, a loop or a branch. Variables become SSA values as it is traced: a loop gains a block
 /// argument for each outer variable that it touches, and on closing drops those that it never assigned.
 struct Scope {
-  enum class Kind : std::uint8_t { kernel, loop, branch, parallel };
+  enum class Kind : std::uint8_t { kernel, loop, branch, parallel, combiner };
 
   mlir::Block& block() const { return region->front(); }
 
@@ -77,6 +77,10 @@ struct Scope {
   /// For the scopes of a range `for`: makes the op from the closed scope.
   std::function<void(Scope&)> finish;
   bool closes_parent = false;
+  /// The scope whose C++ body this is. That is another only for a branch that guards what follows a `break_if`.
+  std::uint64_t body = 0;
+  /// For a loop that `break_if` may leave: the variable that is true until it does.
+  std::optional<std::uint64_t> going;
 };
 
 SourceLine line_of(Here where);
@@ -128,6 +132,8 @@ class Trace {
 
   Scope& scope() { return *scopes_.back(); }
   const Scope* enclosing_parallel() const;
+  /// The innermost scope that is no branch.
+  const Scope& beyond_branches() const;
   Scope& open(Scope::Kind kind);
   /// Ends the current scope, which must be `id`, and hands it over.
   std::unique_ptr<Scope> close(std::uint64_t id);

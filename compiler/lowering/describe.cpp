@@ -109,6 +109,9 @@ Description describe(Operation* op) {
         return Description{"compute", fmt::format("{} of {} along axis {}", stringifyReduction(reduce.getKind()).str(),
                                                   name_of(reduce.getFrom()), reduce.getAxis())};
       })
+      .Case(
+          [](ScanOp scan) { return Description{"compute", fmt::format("running sums along axis {}", scan.getAxis())}; })
+      .Case([](SortKeysOp sort) { return Description{"compute", fmt::format("sort along axis {}", sort.getAxis())}; })
       .Case([](MmaWaitOp wait) {
         return Description{"wait", wait.getPending() == 0
                                        ? "wait for the gemms"
@@ -120,8 +123,8 @@ Description describe(Operation* op) {
       .Case([](ReleaseOp step) { return Description{"signal", "free a slot of " + tiles_in(step)}; })
       .Case([](BarrierOp) { return Description{"barrier", "order the accesses before with those after"}; })
       .Case([](MeetOp) { return Description{"barrier", "the producer and the author's threads meet"}; })
-      .Case([](ExchangeOp exchange) {
-        return Description{"compute", "gather runs of " + name_of(exchange.getFrom()) + " from neighbouring lanes"};
+      .Case([](TradeOp trade) {
+        return Description{"compute", "gather runs of " + name_of(trade.getFrom()) + " from neighbouring lanes"};
       })
       .Case([](TakeTurnOp) { return Description{"wait", "wait for this warpgroup's turn at the tensor cores"}; })
       .Case([](PassTurnOp) { return Description{"signal", "pass the turn on"}; })

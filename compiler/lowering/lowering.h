@@ -88,6 +88,7 @@ struct Lowering {
 
   llvm::DenseMap<mlir::Operation*, int> argument_numbers;  // dims count apart from scalars and tensors
   llvm::DenseMap<mlir::Value, mlir::Value> fragments;
+  llvm::DenseMap<mlir::Value, mlir::Value> halves;  // a variable for each tile that alternates
   llvm::MapVector<mlir::Operation*, RingState> rings;
   llvm::DenseMap<mlir::Value, Backlog> backlogs;  // by their fragments
 
@@ -105,11 +106,14 @@ struct Lowering {
   mlir::Value lower_scalar(mlir::Operation* op, mlir::ValueRange operands);
   void note(mlir::Operation* op, const std::string& instruction);
 
-  // parallel.cpp, reduce.cpp, mma.cpp, fetch.cpp, flush.cpp, merge.cpp, roles.cpp
+  // parallel.cpp, reduce.cpp, exchange.cpp, scan.cpp, sort.cpp, mma.cpp, fetch.cpp, flush.cpp, merge.cpp, roles.cpp
   void lower(tile::ParallelOp loop, Scope& scope);
   /// At least the iterations of one piece. `pieces` are the digits of the loop's registers that count them.
   void lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece);
-  void lower(tile::WarpReduceOp reduce);
+  void lower(tile::WarpReduceOp reduce, Scope& scope);
+  void lower(tile::FlipOp flip, Scope& scope);
+  void lower(tile::ScanOp scan, Scope& scope);
+  void lower(tile::SortKeysOp sort, Scope& scope);
   void lower(tile::MmaOp mma, Scope& scope);
   void lower(tile::MmaWaitOp wait);
   void lower(tile::FetchOp fetch, Scope& scope);
@@ -123,7 +127,7 @@ struct Lowering {
   void lower_ring_step(mlir::Operation* step);
   void lower(tile::BarrierOp barrier);
   void lower(tile::MeetOp meeting);
-  void lower(tile::ExchangeOp exchange);
+  void lower(tile::TradeOp trade);
   void lower_turn(mlir::Operation* op);
   /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.
   Int slot_of(mlir::Value tile);

@@ -16,7 +16,7 @@ double identity_of(tile::Reduction kind, DType type) {
 
 }  // namespace
 
-void Lowering::lower(tile::WarpReduceOp reduce) {
+void Lowering::lower(tile::WarpReduceOp reduce, Scope& scope) {
   const layout::Fragment& layout = *layout_of(reduce.getFrom());
   const int axis = static_cast<int>(reduce.getAxis());
   const DType type = dtype_of(reduce.getFrom());
@@ -28,21 +28,36 @@ void Lowering::lower(tile::WarpReduceOp reduce) {
     if (digit.axis == axis) along.push_back(digit);
     weight *= digit.extent;
   }
-  const Value identity = emit.constant(type, identity_of(reduce.getKind(), type));
+  auto combiner = reduce.getCombiner() ? reduce.getCombiner().getDefiningOp<tile::CombinerOp>() : nullptr;
+  const Value identity =
+      combiner ? scope[combiner.getIdentity()] : emit.constant(type, identity_of(reduce.getKind(), type));
+  auto combine = [&](Value a, Value b) {
+    if (!combiner) return emit.combine(reduce.getKind(), type, a, b);
+    Scope inner(&scope);
+    inner.map(combiner.getBody()->getArguments(), {a, b});
+    for (Operation& op : combiner.getBody()->without_terminator()) lower_op(&op, inner);
+    return inner[combiner.getBody()->getTerminator()->getOperand(0)];
+  };
   emit.unrolled(layout::count(kept), 1, "r", [&](Int result) {
     const Value total = emit.variable(identity.getType(), "total", identity);
-    auto add = [&](Value term) { emit.set(total, emit.combine(reduce.getKind(), type, emit.get(total), term)); };
     emit.unrolled(layout::count(summed), 1, "e", [&](Int step) {
       const Int inside =
           position(layout.thread(), thread, axis) + position(along, step, axis) < shape_of(reduce.getFrom())[axis];
       const Value term =
           emit.get(fragments.at(reduce.getFrom()), position(kept, result, 0) + position(summed, step, 0));
-      add(emit.fold<arith::SelectOp>(inside, term, identity));
+      const Value counted = emit.fold<arith::SelectOp>(inside, term, identity);
+      emit.set(total, combine(emit.get(total), counted));
     });
     int mask = 1;
     for (const layout::Digit& digit : layout::factorize(layout.lane)) {
-      if (digit.axis == axis) add(emit.call("shuffle_xor", {emit.get(total), emit.number(mask)}, identity.getType()));
-      mask *= 2;
+      const int partner = std::exchange(mask, 2 * mask);
+      if (digit.axis != axis) continue;
+      const Value other = emit.call("shuffle_xor", {emit.get(total), emit.number(partner)}, identity.getType());
+      const Value own = emit.get(total);
+      // Both lanes must get the same bits, though a fused multiply-add may make the author's function lopsided.
+      const Int is_first = combiner ? equal(thread & partner, 0) : emit.truth(true);
+      const Value first = emit.fold<arith::SelectOp>(is_first, own, other);
+      emit.set(total, combine(first, emit.fold<arith::SelectOp>(is_first, other, own)));
     }
     emit.set(fragments.at(reduce.getTo()), emit.get(total), result);
   });

@@ -4,6 +4,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "compiler/analysis/effects.h"
+#include "compiler/analysis/leaving.h"
 #include "compiler/analysis/locality.h"
 #include "compiler/lowering/describe.h"
 #include "compiler/lowering/memory.h"
@@ -29,6 +30,10 @@ void lower_control(Lowering& lowering, Operation* op, Scope& scope) {
     Block* block = emit.createBlock(&to, {}, from.getArgumentTypes(), locations);
     Scope inner(&scope);
     inner.map(from.getArguments(), block->getArguments());
+    if (const Value going = isa<scf::ForOp>(op) ? going_flag(cast<scf::ForOp>(op)) : Value())
+      emit.when(!emit(inner[going]), [&] {
+        emit.make<simt::CallOp>(Type(), "break", ValueRange(), false, false, /*pattern=*/true, nullptr);
+      });
     lowering.lower_block(from.front(), inner);
   }
   // A loop around tile operations is long enough as it is.
@@ -149,12 +154,13 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
   emit.setLoc(without_name(op->getLoc()));
   if (const auto access = ElementAccess::of(op)) return lower_element(*this, *access, scope);
   llvm::TypeSwitch<Operation*>(op)
-      .Case<GridOp, TensorOp, TensorAtOp, ClipOp, SliceOp>([](Operation*) {})  // their users look through them
+      .Case<GridOp, TensorOp, TensorAtOp, ClipOp, SliceOp, CombinerOp>(
+          [](Operation*) {})  // their users look through them
       .Case<CommitOp, AcquireOp, WaitOp, ReleaseOp>([&](Operation* step) { lower_ring_step(step); })
       .Case<ParallelOp, MmaOp, FetchOp, FlushOp, MergeOp, ClusterMergeOp, RolesOp>(
           [&](auto typed) { lower(typed, scope); })
-      .Case<WarpReduceOp, MmaWaitOp, FlushHeldOp, RingOp, BarrierOp>([&](auto typed) { lower(typed); })
-      .Case<MeetOp, ExchangeOp>([&](auto typed) { lower(typed); })
+      .Case<WarpReduceOp, FlipOp, ScanOp, SortKeysOp>([&](auto typed) { lower(typed, scope); })
+      .Case<MmaWaitOp, FlushHeldOp, RingOp, BarrierOp, MeetOp, TradeOp>([&](auto typed) { lower(typed); })
       .Case<TakeTurnOp, PassTurnOp>([&](Operation* turn) { lower_turn(turn); })
       .Case<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
           [&](Operation* control) { lower_control(*this, control, scope); })

@@ -62,6 +62,7 @@ void defer(tile::ParallelOp loop, tile::StoreOp store) {
     for (const Effect& effect : effects_of(op)) {
       if (effect.root != tile) continue;
       auto reduce = dyn_cast<tile::ReduceOp>(op);
+      if (reduce && reduce.getCombiner()) return;
       auto rewrite = dyn_cast<tile::StoreOp>(effect.op);
       if (next && rewrite && rewrite->getParentOp() == next && sets_all(next, rewrite)) {
         ended = true;

@@ -24,7 +24,9 @@ ArrayRef<Pass> tile_passes() {
       {"guard-indices", "Check or limit the integers that nothing bounds", guard_indices},
       {"hoist-declarations", "Move dims and arguments before the grid", hoist_declarations},
       {"split-reduction", "Let several blocks share the loop of gemms", split_reduction},
+      {"choose-shapes", "Give each reshaped tile the shape and type that suit its uses", choose_shapes},
       {"normalize", "Rewrite the author's forms into a few", normalize},
+      {"resolve-reshapes", "Index whole tiles in place of reshaped views", resolve_reshapes},
       {"resolve-views", "Index whole tensors in place of views", resolve_views},
       unslice,
       clean_up,
@@ -56,7 +58,7 @@ ArrayRef<Pass> tile_passes() {
 
       {"fill-schedule", "Choose the cluster, the order and the dispatch of the blocks", fill_schedule},
       {"fit-rings", "Take stages until shared memory fits", fit_rings},
-      {"widen-stores", "Exchange registers among lanes for wider stores", widen_stores},
+      {"widen-stores", "Trade registers among lanes for wider stores", widen_stores},
       {"place-blocks", "Map the author's blocks onto the hardware's", place_blocks},
       {"split-roles", "Give handed rings' fetches to producer warps", split_roles},
       {"schedule-copies", "Run cp.async ahead, and wait for it", schedule_copies},

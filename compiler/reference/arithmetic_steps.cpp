@@ -158,6 +158,7 @@ Step real_step(In in) {
       .Case<arith::MulFOp>(reals(std::multiplies()))
       .Case<arith::DivFOp>(reals(std::divides()))
       .Case<arith::RemFOp>(reals([](double x, double y) { return std::fmod(x, y); }))
+      .Case<math::PowFOp>(reals([](double x, double y) { return std::pow(x, y); }))
       .Case<arith::NegFOp>(real([](double x) { return -x; }))
       .Case<math::RsqrtOp>(real([](double x) { return 1 / std::sqrt(x); }))
       .Case<math::AbsFOp>(real(::fabs))

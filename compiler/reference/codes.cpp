@@ -25,15 +25,6 @@ double rounded_to_odd(DType type, Code code) {
   return negative ? -static_cast<double>(size) : static_cast<double>(size);
 }
 
-bool is_nan(DType type, Code code) { return is_float(type) && std::isnan(number_of(type, code)); }
-
-bool is_less(DType type, Code a, Code b) {
-  if (is_signed_integer(type)) return with_sign(a, bit_width(type)) < with_sign(b, bit_width(type));
-  if (!is_float(type)) return a < b;
-  const double x = number_of(type, a), y = number_of(type, b);
-  return x < y || (x == y && std::signbit(x) && !std::signbit(y));
-}
-
 }  // namespace
 
 double number_of(DType type, Code code) {
@@ -53,6 +44,15 @@ Code converted(DType from, DType to, Code code) {
   if (!is_float(from) && is_integer(to)) return truncated(extended(from, code), bit_width(to));
   const bool may_round_twice = (from == i64 || from == u64) && to != f64;
   return encode_value(to, may_round_twice ? rounded_to_odd(from, code) : number_of(from, code));
+}
+
+bool is_nan(DType type, Code code) { return is_float(type) && std::isnan(number_of(type, code)); }
+
+bool is_less(DType type, Code a, Code b) {
+  if (is_signed_integer(type)) return with_sign(a, bit_width(type)) < with_sign(b, bit_width(type));
+  if (!is_float(type)) return a < b;
+  const double x = number_of(type, a), y = number_of(type, b);
+  return x < y || (x == y && std::signbit(x) && !std::signbit(y));
 }
 
 Code least(DType type, Code a, Code b) { return is_nan(type, a) || is_less(type, b, a) ? b : a; }

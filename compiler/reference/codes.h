@@ -24,7 +24,10 @@ double number_of(DType type, Code code);
 /// Rounds once. Between integers it wraps.
 Code converted(DType from, DType to, Code code);
 
-// These ignore a NaN, and take -0 to be less than +0.
+bool is_nan(DType type, Code code);
+/// Takes -0 to be less than +0.
+bool is_less(DType type, Code a, Code b);
+// These ignore a NaN.
 Code least(DType type, Code a, Code b);
 Code greatest(DType type, Code a, Code b);
 

@@ -53,14 +53,16 @@ void Machine::fail(mlir::Operation* op, const std::string& message, const std::s
 
 Code Machine::read(mlir::Operation* op, mlir::Value memory, const TileState& state,
                    llvm::ArrayRef<std::int64_t> indices) const {
-  const Cell& cell = state.at(indices);
-  if (!cell.written) {
+  const std::optional<Code> code = state.read(indices);
+  if (!code) {
     fail(op, fmt::format("{} is read before it has been written", frontend::describe(memory)),
          "clear it, fill it or copy into it first",
          {fmt::format("element ({}){} is the first", fmt::join(indices, ", "),
-                      memory == frontend::root_of(memory) ? "" : " of this slice")});
+                      memory == frontend::root_of(memory) ? ""
+                      : state.source                      ? " of this view"
+                                                          : " of this slice")});
   }
-  return cell.code;
+  return *code;
 }
 
 std::optional<std::uint64_t> Machine::locate(mlir::Operation* op, const TensorState& state,

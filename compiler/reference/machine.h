@@ -57,6 +57,9 @@ class Conflicts {
   llvm::DenseMap<std::uint64_t, std::array<Touch, 3>> first_;  // of each kind
 };
 
+/// The body of a `tile.combiner`.
+using Combiner = std::function<Code(Code, Code)>;
+
 class Machine {
  public:
   explicit Machine(const runtime::Call& call) : call(call) {}
@@ -68,6 +71,7 @@ class Machine {
   SignedList integers(mlir::ValueRange values);
   TensorState& tensor(mlir::Value value) { return state_of(value, tensors_); }
   TileState& tile(mlir::Value value) { return state_of(value, tiles_); }
+  Combiner& combiner(mlir::Value value) { return state_of(value, combiners_); }
 
   /// Throws the `Error` of a mistake at `op`, naming the block that was running.
   [[noreturn]] void fail(mlir::Operation* op, const std::string& message, const std::string& help,
@@ -95,6 +99,7 @@ class Machine {
   std::deque<Code> scalars_;
   std::deque<TensorState> tensors_;
   std::deque<TileState> tiles_;
+  std::deque<Combiner> combiners_;
   std::uint64_t mapped_page_ = ~std::uint64_t{0};
 };
 

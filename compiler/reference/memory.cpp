@@ -23,6 +23,20 @@ std::int64_t relative(std::int64_t bound, std::int64_t start, std::int64_t lengt
                                             static_cast<std::uint64_t>(length)));
 }
 
+// Visits `count` bits of the element at `place`, from its bit `first` on.
+void visit_bits(const TileState& tile, std::int64_t place, int first, int count, int at, TileState::Visit visitor) {
+  if (!tile.source) return visitor(tile.cells[place], first, count, at);
+  const TileState& source = *tile.source;
+  const int width = bit_width(source.type), piece = std::min(count, width);
+  for (int done = 0; done < count; done += piece) {
+    const std::int64_t bit = place * bit_width(tile.type) + first + done;
+    std::int64_t rest = bit / width, there = source.origin;
+    for (std::size_t axis = source.shape.size(); axis-- > 0; rest /= source.shape[axis])
+      there += rest % source.shape[axis] * source.strides[axis];
+    visit_bits(source, there, static_cast<int>(bit % width), piece, at + done, visitor);
+  }
+}
+
 }  // namespace
 
 std::optional<std::uint64_t> TensorState::locate(llvm::ArrayRef<std::int64_t> indices) const {
@@ -77,10 +91,36 @@ bool is_mapped(std::uint64_t place) {
   return msync(reinterpret_cast<void*>(place / 2 / page_bytes * page_bytes), 1, MS_ASYNC) == 0;
 }
 
-Cell& TileState::at(llvm::ArrayRef<std::int64_t> indices) const {
-  Cell* cell = origin;
-  for (std::size_t axis = 0; axis < indices.size(); ++axis) cell += indices[axis] * strides[axis];
-  return *cell;
+TileState TileState::whole(DType type, llvm::ArrayRef<std::int64_t> shape, Cell* cells, const TileState* source) {
+  TileState tile{type, cells, source, 0, Indices(shape), Indices(shape.size(), 1)};
+  for (std::size_t axis = shape.size() - 1; axis > 0; --axis) tile.strides[axis - 1] = tile.strides[axis] * shape[axis];
+  return tile;
+}
+
+std::int64_t TileState::place_of(llvm::ArrayRef<std::int64_t> indices) const {
+  std::int64_t place = origin;
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) place += indices[axis] * strides[axis];
+  return place;
+}
+
+void TileState::visit(llvm::ArrayRef<std::int64_t> indices, Visit visitor) const {
+  visit_bits(*this, place_of(indices), 0, bit_width(type), 0, visitor);
+}
+
+std::optional<Code> TileState::read(llvm::ArrayRef<std::int64_t> indices) const {
+  Code code = 0, missing = 0;
+  visit(indices, [&](const Cell& cell, int first, int count, int at) {
+    code |= truncated(cell.code >> first, count) << at;
+    missing |= truncated(~cell.written >> first, count);
+  });
+  return missing == 0 ? std::optional(code) : std::nullopt;
+}
+
+void TileState::write(llvm::ArrayRef<std::int64_t> indices, Code code) const {
+  visit(indices, [&](Cell& cell, int first, int count, int at) {
+    const Code mask = truncated(~Code{0}, count) << first;
+    cell = {(cell.code & ~mask) | (code >> at << first & mask), cell.written | mask};
+  });
 }
 
 }  // namespace kiln::reference

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/ADT/SmallVector.h>
 
 #include <cstdint>
@@ -40,15 +41,29 @@ bool is_mapped(std::uint64_t place);
 
 struct Cell {
   Code code = 0;
-  bool written = false;
+  Code written = 0;  // a mask of its bits
 };
 
-/// A tile or a slice of one.
+/// A tile or a view of one.
 struct TileState {
-  Cell& at(llvm::ArrayRef<std::int64_t> indices) const;
+  /// Is given a cell, the first of its bits that are meant, how many, and how far into the request they lie.
+  using Visit = llvm::function_ref<void(Cell& cell, int first, int count, int at)>;
+
+  /// All of `cells`, or all of `source` in row-major order.
+  static TileState whole(DType type, llvm::ArrayRef<std::int64_t> shape, Cell* cells, const TileState* source);
+
+  std::int64_t place_of(llvm::ArrayRef<std::int64_t> indices) const;
+  /// Visits the cells that hold an element.
+  void visit(llvm::ArrayRef<std::int64_t> indices, Visit visitor) const;
+  /// Nothing unless each of its bits has been written.
+  std::optional<Code> read(llvm::ArrayRef<std::int64_t> indices) const;
+  void write(llvm::ArrayRef<std::int64_t> indices, Code code) const;
 
   DType type = f32;
-  Cell* origin = nullptr;
+  // Places count elements of this type, in `cells`, or else in the bits of `source`.
+  Cell* cells = nullptr;
+  const TileState* source = nullptr;
+  std::int64_t origin = 0;
   Indices shape, strides;
 };
 

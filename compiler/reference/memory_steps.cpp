@@ -51,13 +51,19 @@ Step access(Machine& machine, Operation* op, Value memory, ValueRange where, Cha
   const bool watched = may_conflict(op, memory);
   const SignedList indices = machine.integers(where);
   if (isa<tile::BufferType>(memory.getType())) {
+    // Iterations may share a cell if they keep to different half bytes of it.
+    const int grain = watched && frontend::is_retyped(memory) ? 4 : 64;
     return [=, &machine, &tile = machine.tile(memory)] {
       const Indices at = *indices;
       check_range(machine, op, memory, tile, at);
-      Cell& cell = tile.at(at);
-      if (watched) machine.conflicts.note(op, memory, 2 * reinterpret_cast<std::uint64_t>(&cell), kind);
+      if (watched) {
+        tile.visit(at, [&](const Cell& cell, int first, int count, int /*at*/) {
+          for (int bit = first; bit < first + count; bit += grain)
+            machine.conflicts.note(op, memory, 2 * reinterpret_cast<std::uint64_t>(&cell) + bit / grain, kind);
+        });
+      }
       const Code code = change(kind == Kind::write ? 0 : machine.read(op, memory, tile, at));
-      if (kind != Kind::read) cell = {code, true};
+      if (kind != Kind::read) tile.write(at, code);
     };
   }
   return [=, &machine, &tensor = machine.tensor(memory)] {
@@ -93,16 +99,14 @@ Step alloc_step(Machine& machine, tile::AllocOp op) {
                  "use smaller tiles");
   }
   const auto cells = std::make_shared<std::vector<Cell>>(type.getSize());
-  TileState& tile = machine.tile(op);
-  tile = {tile::dtype_of(type), cells->data(), Indices(type.getShape()), Indices(type.getRank(), 1)};
-  for (int axis = type.getRank() - 1; axis > 0; --axis) tile.strides[axis - 1] = tile.strides[axis] * tile.shape[axis];
+  machine.tile(op) = TileState::whole(tile::dtype_of(type), type.getShape(), cells->data(), nullptr);
   return [cells] { std::ranges::fill(*cells, Cell()); };
 }
 
 Step slice_step(Machine& machine, tile::SliceOp op) {
   const TileState& source = machine.tile(op.getSource());
   TileState& part = machine.tile(op);
-  part = {source.type, nullptr, Indices(op.getType().getShape()), {}};
+  part = {source.type, source.cells, source.source, 0, Indices(op.getType().getShape()), {}};
   for (const auto [size, stride] : llvm::zip(op.getSizes(), source.strides)) {
     if (size > 0) part.strides.push_back(stride);
   }
@@ -110,7 +114,7 @@ Step slice_step(Machine& machine, tile::SliceOp op) {
   return [&, op = op.getOperation(), memory = Value(op.getSource()), sizes = op.getSizes(),
           offsets = machine.integers(op.getOffsets())] {
     check_range(machine, op, memory, source, *offsets, sizes);
-    part.origin = &source.at(*offsets);
+    part.origin = source.place_of(*offsets);
   };
 }
 
@@ -129,6 +133,11 @@ Step memory_step(Machine& machine, Operation* operation) {
   return TypeSwitch<Operation*, Step>(operation)
       .Case([&](tile::AllocOp op) { return alloc_step(machine, op); })
       .Case([&](tile::SliceOp op) { return slice_step(machine, op); })
+      .Case([&](tile::ReshapeOp op) {
+        const TileState& source = machine.tile(op.getSource());
+        machine.tile(op) = TileState::whole(tile::dtype_of(op.getType()), op.getType().getShape(), nullptr, &source);
+        return [] {};
+      })
       .Case([&](tile::TensorAtOp op) { return tensor_at_step(machine, op); })
       .Case([&](tile::AtomicOp op) { return atomic_step(machine, op); })
       .Case([&](tile::ViewOp op) {

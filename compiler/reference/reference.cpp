@@ -8,6 +8,7 @@
 
 #include <cstdio>
 
+#include "compiler/analysis/leaving.h"
 #include "compiler/passes/passes.h"
 #include "compiler/reference/machine.h"
 #include "compiler/support/attributes.h"
@@ -106,13 +107,14 @@ class Translator {
   }
 
   Step serial(scf::ForOp op) {
+    const Value flag = compiler::going_flag(op);
     return [begin = machine_.integer(op.getLowerBound()), end = machine_.integer(op.getUpperBound()),
             step = machine_.integer(op.getStep()), &index = machine_.scalar(op.getInductionVar()),
             enter = assignment(machine_, op.getRegionIterArgs(), op.getInitArgs()),
-            body = block(*op.getBody(), op.getRegionIterArgs()),
+            body = block(*op.getBody(), op.getRegionIterArgs()), going = flag ? &machine_.scalar(flag) : nullptr,
             leave = assignment(machine_, op.getResults(), op.getRegionIterArgs())] {
       enter();
-      for (std::int64_t now = *begin; now < *end;) {
+      for (std::int64_t now = *begin; now < *end && (!going || *going != 0);) {
         index = truncated(now, begin.width);
         body();
         if (__builtin_add_overflow(now, *step, &now)) break;
@@ -153,12 +155,27 @@ class Translator {
     };
   }
 
+  Step combiner(tile::CombinerOp op) {
+    Block& body = *op.getBody();
+    machine_.combiner(op) = [&first = machine_.scalar(body.getArgument(0)),
+                             &second = machine_.scalar(body.getArgument(1)),
+                             &result = machine_.scalar(body.getTerminator()->getOperand(0)),
+                             steps = block(body.without_terminator())](Code a, Code b) {
+      first = a;
+      second = b;
+      steps();
+      return result;
+    };
+    return [] {};
+  }
+
   Step step(Operation* operation) {
     return TypeSwitch<Operation*, Step>(operation)
         .Case([&](scf::ForOp op) { return serial(op); })
         .Case([&](scf::WhileOp op) { return repeat(op); })
         .Case([&](scf::IfOp op) { return branch(op); })
         .Case([&](tile::ParallelOp op) { return parallel(op); })
+        .Case([&](tile::CombinerOp op) { return combiner(op); })
         .Case([&](tile::PrintOp op) { return print_step(machine_, op); })
         .Case([&](tile::AssertOp op) {
           return

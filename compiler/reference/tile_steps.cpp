@@ -39,7 +39,7 @@ struct Whole {
 
   void write(const Codes& codes) const {
     const Code* next = codes.data();
-    for_each_index(state.shape, [&](auto indices) { state.at(indices) = {*next++, true}; });
+    for_each_index(state.shape, [&](auto indices) { state.write(indices, *next++); });
   }
 
   Machine& machine;
@@ -107,6 +107,39 @@ void reduce(const Whole& from, const Whole& to, const Whole* where, unsigned axi
     std::int64_t place = 0;
     while (place < length && !is_result(codes[first + place * stride])) ++place;
     places.push_back(converted(i64, where->state.type, place % length));
+  });
+  to.write(results);
+  if (where) where->write(places);
+}
+
+void reduce_by(const Whole& from, const Whole& to, unsigned axis, Code identity, const Combiner& combine) {
+  const Codes codes = from.read(to.state.type);
+  Codes results;
+  for_each_line(from.state.shape, axis, [&](std::int64_t first, std::int64_t stride, std::int64_t length) {
+    Code& result = results.emplace_back(identity);
+    for (std::int64_t index = 0; index < length; ++index) result = combine(result, codes[first + index * stride]);
+  });
+  to.write(results);
+}
+
+void sort(const Whole& from, const Whole& to, const std::optional<Whole>& where, unsigned axis, bool descending) {
+  const DType type = to.state.type;
+  const Codes codes = from.read(type);
+  const std::int64_t kept = to.state.shape[axis];
+  Codes results(llvm::product_of(to.state.shape)), places(results.size());
+  for_each_line(from.state.shape, axis, [&](std::int64_t first, std::int64_t stride, std::int64_t length) {
+    auto order = llvm::to_vector(llvm::seq(length));
+    std::ranges::sort(order, [&](std::int64_t a, std::int64_t b) {
+      const Code x = codes[first + a * stride], y = codes[first + b * stride];
+      if (x == y || (is_nan(type, x) && is_nan(type, y))) return a < b;
+      if (is_nan(type, x) || is_nan(type, y)) return !is_nan(type, x);
+      return descending ? is_less(type, y, x) : is_less(type, x, y);
+    });
+    const std::int64_t start = first / (stride * length) * stride * kept + first % stride;
+    for (std::int64_t index = 0; index < kept; ++index) {
+      results[start + index * stride] = codes[first + order[index] * stride];
+      places[start + index * stride] = where ? converted(i64, where->state.type, order[index]) : 0;
+    }
   });
   to.write(results);
   if (where) where->write(places);
@@ -208,7 +241,7 @@ Step whole_tile_step(Machine& machine, Operation* operation) {
         return [to = whole(op.getTile()), &tensor = machine.tensor(op.getTensor()),
                 start = machine.integers(op.getIndices())] {
           for_each_place(to, tensor, *start, [&](auto indices, auto place) {
-            to.state.at(indices) = {converted(tensor.type, to.state.type, place ? tensor.read(*place) : 0), true};
+            to.state.write(indices, converted(tensor.type, to.state.type, place ? tensor.read(*place) : 0));
           });
         };
       })
@@ -222,7 +255,17 @@ Step whole_tile_step(Machine& machine, Operation* operation) {
           });
         };
       })
-      .Case([&](tile::ReduceOp op) {
+      .Case([&](tile::SortOp op) {
+        return [from = whole(op.getFrom()), to = whole(op.getTo()),
+                where = op.getWhere() ? std::optional(whole(op.getWhere())) : std::nullopt, axis = op.getAxis(),
+                descending = op.getDescending()] { sort(from, to, where, axis, descending); };
+      })
+      .Case([&](tile::ReduceOp op) -> Step {
+        if (const Value combiner = op.getCombiner()) {
+          return [from = whole(op.getFrom()), to = whole(op.getTo()), axis = op.getAxis(),
+                  &identity = machine.scalar(combiner.getDefiningOp<tile::CombinerOp>().getIdentity()),
+                  &combine = machine.combiner(combiner)] { reduce_by(from, to, axis, identity, combine); };
+        }
         return [from = whole(op.getFrom()), to = whole(op.getTo()), axis = op.getAxis(), kind = op.getKind()] {
           reduce(from, to, nullptr, axis, kind);
         };

@@ -38,7 +38,7 @@ int threads_of(Operation* op) {
 }
 
 Value root_of(Value memory) {
-  while (isa_and_present<tile::SliceOp, tile::ViewOp, tile::ClipOp>(memory.getDefiningOp())) {
+  while (isa_and_present<tile::SliceOp, tile::ReshapeOp, tile::ViewOp, tile::ClipOp>(memory.getDefiningOp())) {
     memory = memory.getDefiningOp()->getOperand(0);
   }
   return memory;

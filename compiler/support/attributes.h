@@ -27,6 +27,7 @@ inline constexpr auto handed_back_attribute = tile::TileDialect::HandedBackAttrH
 inline constexpr auto obstacle_attribute = tile::TileDialect::ObstacleAttrHelper::getNameStr();
 inline constexpr auto gathers_attribute = tile::TileDialect::GathersAttrHelper::getNameStr();
 inline constexpr auto ahead_attribute = tile::TileDialect::AheadAttrHelper::getNameStr();
+inline constexpr auto alternates_attribute = tile::TileDialect::AlternatesAttrHelper::getNameStr();
 inline constexpr auto comment_attribute = tile::TileDialect::CommentAttrHelper::getNameStr();
 inline constexpr auto ordering_attribute = tile::TileDialect::OrderingAttrHelper::getNameStr();
 inline constexpr auto async_attribute = tile::TileDialect::AsyncAttrHelper::getNameStr();

@@ -146,7 +146,12 @@ std::optional<NumberMap> register_map(const Fragment& loop, const Access& access
 
 std::optional<Fragment> fragment_for(const Fragment& loop, const Access& access, Shape fragment_shape) {
   const auto moved = map_digits(loop, [&](Digit digit, bool /*is_register*/) -> std::optional<Digit> {
-    const auto index = std::ranges::find(access, digit.axis, &IndexTable::loop_axis);
+    // Of `j / 32` and `j % 32`, the one that this digit moves.
+    auto index = std::ranges::find_if(access, [&](const IndexTable& table) {
+      return table.loop_axis == digit.axis && std::cmp_less(digit.stride, table.values.size()) &&
+             table.values[digit.stride] != table.values[0];
+    });
+    if (index == access.end()) index = std::ranges::find(access, digit.axis, &IndexTable::loop_axis);
     if (index == access.end()) return Digit{digit.extent};
     if (std::cmp_greater_equal(digit.stride, index->values.size())) return std::nullopt;
     const int stride = index->values[digit.stride] - index->values[0];
@@ -159,10 +164,16 @@ std::optional<Fragment> fragment_for(const Fragment& loop, const Access& access,
 
 std::optional<Fragment> loop_for(const Fragment& fragment, const Access& access, Shape loop_shape) {
   for (int axis = 0; std::cmp_less(axis, loop_shape.size()); ++axis) {
-    if (loop_shape[axis] > 1 && std::ranges::count(access, axis, &IndexTable::loop_axis) != 1) return std::nullopt;
+    if (loop_shape[axis] > 1 && std::ranges::count(access, axis, &IndexTable::loop_axis) == 0) return std::nullopt;
   }
   auto result = map_digits(fragment, [&](Digit digit, bool is_register) -> std::optional<Digit> {
     const IndexTable& index = access[digit.axis];
+    if (index.loop_axis >= 0 && std::ranges::count(access, index.loop_axis, &IndexTable::loop_axis) > 1) {
+      // The loop's axis is split among several of the fragment's.
+      const auto step = std::ranges::find(index.values, index.values[0] + digit.stride);
+      if (step == index.values.end()) return std::nullopt;
+      return Digit{digit.extent, index.loop_axis, static_cast<int>(step - index.values.begin())};
+    }
     const auto slope = index.loop_axis < 0 ? std::nullopt : slope_of(index.values, loop_shape[index.loop_axis]);
     if (slope && digit.stride % *slope == 0) return Digit{digit.extent, index.loop_axis, digit.stride / *slope};
     return is_register ? std::optional(Digit{digit.extent}) : std::nullopt;

@@ -42,6 +42,7 @@ def Tile_Dialect : Dialect {
     "::mlir::UnitAttr":$pinned,     // the author gave its layout
     "::mlir::IntegerAttr":$offset,  // where its first slot starts
     "::mlir::UnitAttr":$handed_back,  // the author's threads write it, and the producer reads it
+    "::mlir::UnitAttr":$alternates,  // threads exchange values through its two halves in turn: see `tile.flip`
     // On a load: why it cannot run ahead, and the way out.
     "::mlir::StringAttr":$obstacle,
     // On an op that gives an integer: its least and greatest value.
@@ -99,6 +100,11 @@ def Tile_Ring : TypeDef<Tile_Dialect, "Ring"> {
   let summary = "a ring of slots";
 }
 
+def Tile_Combiner : TypeDef<Tile_Dialect, "Combiner"> {
+  let mnemonic = "combiner";
+  let summary = "the author's way to combine two elements";
+}
+
 def Tile_Memory : AnyTypeOf<[Tile_Tensor, Tile_Buffer]>;
 def Tile_Index : AnyTypeOf<[I32, I64]>;
 def Tile_Scalar : Type<CPred<"::kiln::tile::is_scalar($_self)">, "a scalar">;
@@ -137,7 +143,7 @@ class Tile_Enum<string name, list<string> cases>
   let cppNamespace = "::kiln::tile";
 }
 def Tile_TensorKind : Tile_Enum<"TensorKind", ["input", "output", "inout", "table", "workspace", "zeroed_workspace"]>;
-def Tile_Reduction : Tile_Enum<"Reduction", ["sum", "max", "min"]>;
+def Tile_Reduction : Tile_Enum<"Reduction", ["sum", "max", "min", "custom"]>;
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", ["add", "max", "min", "cas"]>;
 def Tile_Engine : Tile_Enum<"Engine", ["threads", "async", "tma"]>;
 

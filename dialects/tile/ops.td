@@ -110,6 +110,14 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_ReshapeOp : Tile_Op<"reshape", [Pure]> {
+  let summary = "The bits of a tile, in row-major order and low bits first, as a tile of another shape or element type";
+  let arguments = (ins Tile_Buffer:$source);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "$source attr-dict `:` qualified(type($source)) `->` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
 // Elements. Values have the element type, without its sign.
 
 def Tile_LoadOp : Tile_Op<"load"> {
@@ -243,14 +251,31 @@ def Tile_GemmOp : Tile_Op<"gemm"> {
   }];
 }
 
+def Tile_CombinerOp : Tile_Op<"combiner", [Pure, SingleBlock]> {
+  let summary = "An associative and commutative function of two scalars, which leaves any as it is beside `identity`";
+  let description = [{ Its body holds no loop, branch or op with effects. }];
+  let arguments = (ins Tile_Scalar:$identity);
+  let results = (outs Tile_Combiner:$result);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$identity `:` type($identity) attr-dict-with-keyword $bodyRegion";
+  let hasRegionVerifier = 1;
+}
+
+def Tile_CombinedOp : Tile_Op<"combined", [Pure, Terminator, HasParent<"CombinerOp">]> {
+  let summary = "The result of a combiner";
+  let arguments = (ins Tile_Scalar:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
 def Tile_ReduceOp : Tile_Op<"reduce"> {
   let summary = "Overwrites `to` with a reduction of `from` along `axis`";
   let description = [{
-    Elements are converted to the type of `to` first. Sums of floats narrower than `f32` are formed in `f32`.
+    Elements are converted to the type of `to` first. Sums of floats narrower than `f32` are formed in `f32`. The kind
+    `custom`, and no other, has a `combiner`.
   }];
   let arguments = (ins Tile_Reduction:$kind, Arg<Tile_Buffer, "", [MemRead]>:$from,
-                       Arg<Tile_Buffer, "", [MemWrite]>:$to, I32Attr:$axis);
-  let assemblyFormat = "$kind $from `to` $to `axis` $axis attr-dict `:` type(operands)";
+                       Arg<Tile_Buffer, "", [MemWrite]>:$to, Optional<Tile_Combiner>:$combiner, I32Attr:$axis);
+  let assemblyFormat = "$kind $from `to` $to `axis` $axis (`by` $combiner^)? attr-dict `:` type(operands)";
   let hasVerifier = 1;
 }
 
@@ -266,5 +291,17 @@ def Tile_CumsumOp : Tile_Op<"cumsum"> {
   let summary = "Inclusive sums along `axis`, with the types of `tile.reduce`";
   let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$from, Arg<Tile_Buffer, "", [MemWrite]>:$to, I32Attr:$axis);
   let assemblyFormat = "$from `to` $to `axis` $axis attr-dict `:` type(operands)";
+  let hasVerifier = 1;
+}
+
+def Tile_SortOp : Tile_Op<"sort"> {
+  let summary = "Sorts along `axis`, and keeps as many of the first as `to` has room for. `where` gets their places";
+  let description = [{
+    Elements are converted to the type of `to` first. -0 is less than +0, NaNs come last in either direction, and equal
+    elements keep their order.
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$from, Arg<Tile_Buffer, "", [MemWrite]>:$to,
+                       Arg<Optional<Tile_Buffer>, "", [MemWrite]>:$where, I32Attr:$axis, UnitAttr:$descending);
+  let assemblyFormat = "$from `to` $to (`,` $where^)? `axis` $axis attr-dict `:` type(operands)";
   let hasVerifier = 1;
 }

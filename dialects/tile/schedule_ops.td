@@ -1,5 +1,6 @@
 // The ops that passes add: chosen instructions, roles, rings, waits and barriers.
 include "dialects/tile/base.td"
+include "dialects/tile/collective_ops.td"
 
 def Tile_ClipOp : Tile_Op<"clip", [Pure, SameVariadicOperandSize, AllTypesMatch<["source", "result"]>]> {
   let summary = "A tensor with its own coordinates, in range only from `lows` up to `highs`. Views become this";
@@ -79,14 +80,7 @@ def Tile_MmaWaitOp : Tile_Op<"mma_wait"> {
   let assemblyFormat = "$pending (`frees` $tiles^ `:` type($tiles))? attr-dict";
 }
 
-def Tile_WarpReduceOp : Tile_Op<"warp_reduce"> {
-  let summary = "Reduces within each warp. Along `axis`, `to` has one place for each warp that shares a result";
-  let arguments = (ins Tile_Reduction:$kind, Arg<Tile_Buffer, "", [MemRead]>:$from,
-                       Arg<Tile_Buffer, "", [MemWrite]>:$to, I32Attr:$axis);
-  let assemblyFormat = "$kind $from `to` $to `axis` $axis attr-dict `:` type(operands)";
-}
-
-def Tile_ExchangeOp : Tile_Op<"exchange"> {
+def Tile_TradeOp : Tile_Op<"trade"> {
   let summary = "Copies a fragment to one in whose layout the lowest `lanes` have traded places with registers";
   let description = [{
     Those are the registers whose numbers count in steps of `run`. In `to` they hold what the lanes held.

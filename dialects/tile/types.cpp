@@ -118,13 +118,13 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation* op, NamedAttribut
                    SharedBytesAttrHelper, ScheduleAttrHelper, OptionalPairsAttrHelper, FactsAttrHelper,
                    PinnedAttrHelper, OffsetAttrHelper, RangeAttrHelper, CommentAttrHelper, OrderingAttrHelper,
                    AsyncAttrHelper, StreamingAttrHelper, SeldomAttrHelper, SettledAttrHelper, BlocksAttrHelper,
-                   RotatedAttrHelper, StagesAttrHelper, HandedBackAttrHelper, ObstacleAttrHelper, GathersAttrHelper, AheadAttrHelper>(op, attribute.getName()))
+                   RotatedAttrHelper, StagesAttrHelper, HandedBackAttrHelper, ObstacleAttrHelper, GathersAttrHelper, AheadAttrHelper, AlternatesAttrHelper>(op, attribute.getName()))
     return success();
   return op->emitError() << "the attribute " << attribute.getName().getValue() << " is unknown or has the wrong type";
 }
 
 void TileDialect::initialize() {
-  addTypes<TensorType, BufferType, RingType>();
+  addTypes<TensorType, BufferType, RingType, CombinerType>();
   addAttributes<FragmentLayoutAttr, SharedLayoutAttr, ScheduleAttr>();
   add_program_ops();
   add_schedule_ops();

@@ -124,6 +124,14 @@ LogicalResult SliceOp::verify() {
                  "has the wrong result type");
 }
 
+LogicalResult ReshapeOp::verify() {
+  const BufferType from = getSource().getType(), to = getType();
+  if (from.getShared() != to.getShared() || (dtype_of(from) == boolean) != (dtype_of(to) == boolean))
+    return emitOpError("has the wrong result type");
+  return require(*this, from.getSize() * bit_width(dtype_of(from)) == to.getSize() * bit_width(dtype_of(to)),
+                 "needs as many bits in its result as in its source");
+}
+
 LogicalResult LoadOp::verify() { return verify_element(*this, getMemory(), getIndices(), getResult()); }
 
 LogicalResult StoreOp::verify() { return verify_element(*this, getMemory(), getIndices(), getValue()); }
@@ -189,7 +197,8 @@ LogicalResult ParallelOp::verifyRegions() {
     return emitOpError("needs one i32 index for each axis");
   }
   const WalkResult nested = getBody()->walk([](Operation* op) {
-    if (!isa<ParallelOp, AllocOp, CopyInOp, CopyOutOp, CopyOp, FillOp, GemmOp, ReduceOp, ArgmaxOp, CumsumOp>(op)) {
+    if (!isa<ParallelOp, AllocOp, CopyInOp, CopyOutOp, CopyOp, FillOp, GemmOp, ReduceOp, ArgmaxOp, CumsumOp, SortOp,
+             CombinerOp>(op)) {
       return WalkResult::advance();
     }
     return WalkResult(op->emitOpError("cannot be inside tile.parallel"));
@@ -237,7 +246,27 @@ LogicalResult GemmOp::verify() {
                  "has metadata of the wrong shape");
 }
 
-LogicalResult ReduceOp::verify() { return verify_reduction(*this, getFrom().getType(), getTo().getType(), getAxis()); }
+LogicalResult CombinerOp::verifyRegions() {
+  const Type type = getIdentity().getType();
+  auto result = getBody()->empty() ? nullptr : dyn_cast<CombinedOp>(getBody()->back());
+  if (!result || result.getValue().getType() != type ||
+      !llvm::equal(getBody()->getArgumentTypes(), std::array{type, type})) {
+    return emitOpError("needs two arguments and a result of its identity's type");
+  }
+  auto is_arithmetic = [](Operation& op) { return op.getNumRegions() == 0 && isMemoryEffectFree(&op); };
+  return require(*this, llvm::all_of(*getBody(), is_arithmetic), "may hold only arithmetic");
+}
+
+LogicalResult ReduceOp::verify() {
+  if ((getKind() == Reduction::custom) != static_cast<bool>(getCombiner()))
+    return emitOpError("takes a combiner for custom alone");
+  if (getCombiner()) {
+    auto combiner = getCombiner().getDefiningOp<CombinerOp>();
+    if (!combiner || combiner.getIdentity().getType() != without_sign(getTo().getType().getElement()))
+      return emitOpError("needs a combiner of its result's type");
+  }
+  return verify_reduction(*this, getFrom().getType(), getTo().getType(), getAxis());
+}
 
 LogicalResult ArgmaxOp::verify() {
   if (!is_integer(dtype_of(getWhere().getType()))) return emitOpError("needs integers for the places");
@@ -248,6 +277,17 @@ LogicalResult ArgmaxOp::verify() {
 LogicalResult CumsumOp::verify() {
   if (getAxis() >= getFrom().getType().getShape().size()) return emitOpError("has no such axis");
   return require(*this, getFrom().getType().getShape() == getTo().getType().getShape(), "needs tiles of one shape");
+}
+
+LogicalResult SortOp::verify() {
+  SmallVector<int64_t> shape(getFrom().getType().getShape());
+  const ArrayRef<int64_t> kept = getTo().getType().getShape();
+  if (getAxis() >= std::min(shape.size(), kept.size())) return emitOpError("has no such axis");
+  shape[getAxis()] = std::min(shape[getAxis()], kept[getAxis()]);
+  if (kept != ArrayRef(shape)) return emitOpError("needs a result that is shorter along that axis at most");
+  return require(*this,
+                 !getWhere() || (getWhere().getType().getShape() == kept && is_integer(dtype_of(getWhere().getType()))),
+                 "needs integers of its result's shape for the places");
 }
 
 }  // namespace kiln::tile

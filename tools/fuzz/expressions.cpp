@@ -66,11 +66,12 @@ Term Generator::element(DType type) {
 
 // A small integer from a function of one. Sixteen times any of these results is far from a tie, by any error bound.
 Term Generator::function_value(const Term& argument) {
-  const std::string_view name =
-      choices_.pick({"exp", "exp2", "tanh", "erf", "sin", "cos", "log", "log2", "sqrt", "rsqrt"});
+  const std::string_view name = choices_.pick(
+      {"exp", "exp2", "tanh", "erf", "sin", "cos", "log", "log2", "sqrt", "rsqrt", "fast_tanh", "sigmoid", "pow"});
   const Term whole = as(i32, argument) % (small + 1);
-  const bool needs_positive = name.starts_with("log") || name.ends_with("sqrt");
-  const Term result = call(name, as(choices_.pick({f32, f32, f64}), needs_positive ? magnitude(whole) + 1 : whole));
+  const bool needs_positive = name.starts_with("log") || name.ends_with("sqrt") || name == "pow";
+  const Term operand = as(choices_.pick({f32, f32, f64}), needs_positive ? magnitude(whole) + 1 : whole);
+  const Term result = name == "pow" ? power(operand, real(1.5)) : call(name, operand);
   return as(i32, call("rint", result * 16)) % (small + 1);
 }
 
@@ -93,9 +94,7 @@ Term Generator::small_value(DType destination) {
       is_float(destination) ? choices_.pick({f32, f32, i32, f16, bf16, f64}) : choices_.pick({i32, i32, f32, i64, i16});
   const int depth = choices_.below(3);
   const Term value = expression(type, depth);
-  const Term sized = depth == 0         ? value
-                     : is_integer(type) ? value % (small + 1)
-                                        : apply("max", apply("min", value, small), -small);
+  const Term sized = depth == 0 ? value : is_integer(type) ? value % (small + 1) : clamped(value, -small, small);
   return keeps_small(type, destination) ? sized : magnitude(sized);
 }
 
@@ -118,7 +117,8 @@ Term Generator::any_value(const Term& index, int depth) {
   if (kind == 1 || type == boolean) return as(type, any_value(index, depth - 1));
   if (is_float(type) && kind == 2) {
     const Term first = bits();
-    if (!choices_.chance(25)) return call(choices_.pick({"floor", "ceil", "round", "rint", "abs", "sqrt"}), first);
+    if (!choices_.chance(25))
+      return call(choices_.pick({"floor", "ceil", "round", "rint", "abs", "sqrt", "isnan"}), first);
     const Term second = bits();
     return fused(first, second, bits());
   }
@@ -129,9 +129,10 @@ Term Generator::any_value(const Term& index, int depth) {
               apply(choices_.pick({"+", "*", "-", "min", "max", "<", "!="}), left, right));
   }
   const Term left = as(type, any_value(index, depth - 1)), right = as(type, any_value(index, depth - 1));
+  if (choices_.chance(10)) return random_word(left, right, choices_.below(5));
   if (kind == 2) return apply(choices_.pick({">>", "<<"}), left, apply("&", right, bit_width(type) - 1));
   if (kind == 3)
-    return apply(choices_.pick({"/", "%", "floor_div", "ceil_div"}), left,
+    return apply(choices_.pick({"/", "%", "floor_div", "ceil_div", "floor_mod"}), left,
                  choose(apply("==", apply("|", right, 1), as(type, -1)), 3, apply("|", right, 1)));
   if (type == i32 || type == i64) return apply(choices_.pick({"^", "&", "|", "min", "max", "<"}), left, right);
   return apply(choices_.pick({"+", "*", "-", "^", "min", "max", ">="}), left, right);

@@ -70,6 +70,18 @@ class Generator {
   void softmax();
   void any_bits_atomics();
 
+  // collectives.cpp
+  void reduction();
+  void own_reduction();
+  void sorting();
+
+  // views.cpp
+  /// Another shape with as many elements.
+  Shape reshape_of(const Shape& shape);
+  /// A view of a new tile of another shape, and perhaps of another type.
+  Buffer new_view(DType type, const Shape& shape, bool shared);
+  void any_bits_views();
+
   // statements.cpp
   void scope(const std::function<void()>& body);
   void statements(int percent);
@@ -79,10 +91,10 @@ class Generator {
   void write_elements(const Buffer& tile, bool first);
   void write_scratch();
   void pass_through_workspace();
-  void reduction();
   void atomics();
   void scalars();
   void control();
+  void leave();
   void show(const Buffer& tile);
 
   // products.cpp

@@ -125,6 +125,7 @@ Buffer Generator::new_tile(DType type, const Shape& shape, int shared_percent) {
                                           : choices_.chance(shared_percent) && shared_percent > 0;
   const bool shared = wanted && visible_.shared_bytes + bytes <= most_shared_bytes;
   if (shared) visible_.shared_bytes += bytes;
+  if (choices_.chance(6)) return new_view(type, shape, shared);
   if (!choices_.chance(tuned_ ? 3 : 12)) return script_.tile(shared, type, shape);
   if (shared) return script_.tile(type, shape, shared_layout(type, shape));
   const std::optional<FragmentLayout> layout = fragment_layout(shape);
@@ -138,6 +139,7 @@ Buffer Generator::new_written_tile(DType type, const Shape& shape, int shared_pe
 }
 
 Buffer Generator::part_of(const Buffer& tile) {
+  if (choices_.chance(8)) return part_of(script_.let(reshaped(tile, reshape_of(tile.shape))));
   if (!choices_.chance(20)) return tile;
   std::vector<Part> parts;
   for (const int extent : tile.shape) {

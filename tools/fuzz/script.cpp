@@ -44,6 +44,7 @@ T compute(std::string_view symbol, const T& a, const T& b) {
                                                                   {"min", [&] { return min(a, b); }},
                                                                   {"max", [&] { return max(a, b); }},
                                                                   {"floor_div", [&] { return floor_div(a, b); }},
+                                                                  {"floor_mod", [&] { return floor_mod(a, b); }},
                                                                   {"ceil_div", [&] { return ceil_div(a, b); }}};
   return operations.at(symbol)();
 }
@@ -58,6 +59,12 @@ std::string options_text(const GemmOptions& options) {
     if (value) set.push_back(format(".{} = true", name));
   }
   return set.empty() ? "" : format(", {{{}}}", fmt::join(set, ", "));
+}
+
+std::string options_text(const ReduceOptions& options) {
+  return options.accumulate || options.abs
+             ? format(", {{.accumulate = {}, .abs = {}}}", options.accumulate, options.abs)
+             : "";
 }
 
 std::string layout_text(const FragmentLayout& layout) {
@@ -95,14 +102,34 @@ Term real(double number) { return {number, format("{:#}", number)}; }
 
 Term call(std::string_view function, const Term& term) {
   const std::map<std::string_view, Value (*)(const Operand&)> functions{
-      {"exp", exp},     {"exp2", exp2}, {"log", log},     {"log2", log2}, {"sqrt", sqrt},
-      {"rsqrt", rsqrt}, {"tanh", tanh}, {"erf", erf},     {"sin", sin},   {"cos", cos},
-      {"floor", floor}, {"ceil", ceil}, {"round", round}, {"rint", rint}, {"abs", abs}};
+      {"exp", exp},     {"exp2", exp2},
+      {"log", log},     {"log2", log2},
+      {"sqrt", sqrt},   {"rsqrt", rsqrt},
+      {"tanh", tanh},   {"erf", erf},
+      {"sin", sin},     {"cos", cos},
+      {"floor", floor}, {"ceil", ceil},
+      {"round", round}, {"rint", rint},
+      {"abs", abs},     {"fast_tanh", fast_tanh},
+      {"isnan", isnan}, {"sigmoid", [](const Operand& x) { return sigmoid(x.value()); }}};
   return {functions.at(function)(term.value), format("{}({})", function, term.text)};
 }
 
 Term fused(const Term& a, const Term& b, const Term& c) {
   return {fma(a.value, b.value, c.value), format("fma({})", list({a, b, c}))};
+}
+
+Term clamped(const Term& term, const Term& low, const Term& high) {
+  return {clamp(term.value, low.value, high.value), format("clamp({})", list({term, low, high}))};
+}
+
+Term power(const Term& base, const Term& exponent) {
+  return {pow(base.value, exponent.value), format("pow({})", list({base, exponent}))};
+}
+
+Term random_word(const Term& seed, const Term& counter, int word) {
+  const std::string arguments = list({seed, counter});
+  if (word == 4) return {random_uniform(seed.value, counter.value), format("random_uniform({})", arguments)};
+  return {random_bits(seed.value, counter.value).at(word), format("random_bits({})[{}]", arguments, word)};
 }
 
 Term magnitude(const Term& term) {
@@ -139,6 +166,21 @@ Place<Memory> Place<Memory>::slice(const std::vector<Part>& parts) const {
 
 template struct Place<Tile>;
 template struct Place<Tensor>;
+
+Buffer reshaped(const Buffer& tile, const Shape& shape) {
+  return {tile.memory.reshape(shape),
+          format("{}.reshape({{{}}})", tile.text, fmt::join(shape, ", ")),
+          tile.root,
+          tile.type,
+          shape,
+          tile.shared,
+          tile.is_large};
+}
+
+Buffer as_bits(DType type, const Buffer& tile) {
+  const Tile view = tile.memory.bitcast(type);
+  return {view, format("{}.bitcast({})", tile.text, dtype_name(type)), tile.root, type, view.shape(), tile.shared};
+}
 
 Script::Script(std::vector<Argument>& arguments) : arguments_(arguments) {
   for (const Argument& argument : arguments) {
@@ -342,13 +384,37 @@ void Script::gemm(const Buffer& a, const std::optional<Buffer>& meta, const Buff
        : kiln::gemm(a.memory, b.memory, c.memory, options);
 }
 
-void Script::along(std::string_view form, const Buffer& from, const Buffer& to, int axis) {
-  write(format("{}({}, {}, {});", form, from.text, to.text, axis));
-  const auto function = form == "reduce_sum"   ? reduce_sum
-                        : form == "reduce_max" ? reduce_max
-                        : form == "reduce_min" ? reduce_min
-                                               : cumsum;
-  function(from.memory, to.memory, axis, Here::current());
+void Script::along(std::string_view form, const Buffer& from, const Buffer& to, int axis,
+                   const ReduceOptions& options) {
+  write(format("{}({}, {}, {}{});", form, from.text, to.text, axis, options_text(options)));
+  if (form == "reduce_sum") reduce_sum(from.memory, to.memory, axis, options);
+  if (form == "reduce_max") reduce_max(from.memory, to.memory, axis, options);
+  if (form == "reduce_min") reduce_min(from.memory, to.memory, axis, options);
+  if (form == "cumsum") cumsum(from.memory, to.memory, axis);
+}
+
+void Script::combine(std::string_view symbol, int identity, const Buffer& from, const Buffer& to, int axis,
+                     const ReduceOptions& options) {
+  std::string body;
+  auto function = [&](const Value& a, const Value& b) {
+    const Term result = apply(symbol, {a, "a"}, {b, "b"});
+    body = result.text;
+    return result.value;
+  };
+  reduce(from.memory, to.memory, axis, identity, function, options);
+  write(format("reduce({}, {}, {}, {}, [](Value a, Value b) {{ return {}; }}{});", from.text, to.text, axis, identity,
+               body, options_text(options)));
+}
+
+void Script::sort(const Buffer& from, const Buffer& to, const std::optional<Buffer>& places, int axis,
+                  bool descending) {
+  const bool whole = from.shape == to.shape;
+  write(format("{}({}, {}{}, {}, {{.{} = {}}});", whole ? "sort" : "top_k", from.text, to.text,
+               places ? ", " + places->text : "", axis, whole ? "descending" : "least", whole == descending));
+  if (whole && places) kiln::sort(from.memory, to.memory, places->memory, axis, {descending});
+  if (whole && !places) kiln::sort(from.memory, to.memory, axis, {descending});
+  if (!whole && places) top_k(from.memory, to.memory, places->memory, axis, {!descending});
+  if (!whole && !places) top_k(from.memory, to.memory, axis, {!descending});
 }
 
 void Script::argmax(const Buffer& from, const Buffer& to, const Buffer& places, int axis) {
@@ -413,6 +479,11 @@ void Script::branch(const Term& condition, const Body& then, const Body& otherwi
     if_(condition.value, [&] { indented(then); });
   }
   write("});");
+}
+
+void Script::break_if(const Term& condition) {
+  write(format("break_if({});", condition.text));
+  kiln::break_if(condition.value);
 }
 
 void Script::count_down(const Variable& variable, const Body& body) {

@@ -28,7 +28,7 @@ struct Term {
 };
 using Terms = std::vector<Term>;
 
-/// `a symbol b`, for a C++ operator, or `symbol(a, b)` for `min`, `max`, `floor_div` and `ceil_div`.
+/// `a symbol b`, for a C++ operator, or `symbol(a, b)` for a function such as `min`.
 Term apply(std::string_view symbol, const Term& a, const Term& b);
 inline Term operator+(const Term& a, const Term& b) { return apply("+", a, b); }
 inline Term operator-(const Term& a, const Term& b) { return apply("-", a, b); }
@@ -42,6 +42,10 @@ Term real(double number);
 /// A function of one float, such as "exp2".
 Term call(std::string_view function, const Term& term);
 Term fused(const Term& a, const Term& b, const Term& c);
+Term clamped(const Term& term, const Term& low, const Term& high);
+Term power(const Term& base, const Term& exponent);
+/// One word of `random_bits`, or `random_uniform` for the word 4.
+Term random_word(const Term& seed, const Term& counter, int word);
 Term magnitude(const Term& term);
 Term choose(const Term& condition, const Term& then, const Term& otherwise);
 
@@ -64,6 +68,9 @@ struct Place {
 };
 using Buffer = Place<Tile>;
 using Global = Place<Tensor>;
+
+Buffer reshaped(const Buffer& tile, const Shape& shape);
+Buffer as_bits(DType type, const Buffer& tile);
 
 struct Variable {
   std::shared_ptr<Var> variable;
@@ -114,7 +121,12 @@ class Script {
   void gemm(const Buffer& a, const std::optional<Buffer>& meta, const Buffer& b, const Buffer& c,
             const GemmOptions& options);
   /// `form` is "reduce_sum", "reduce_max", "reduce_min" or "cumsum".
-  void along(std::string_view form, const Buffer& from, const Buffer& to, int axis);
+  void along(std::string_view form, const Buffer& from, const Buffer& to, int axis, const ReduceOptions& options = {});
+  /// Reduces with `apply(symbol, a, b)`.
+  void combine(std::string_view symbol, int identity, const Buffer& from, const Buffer& to, int axis,
+               const ReduceOptions& options);
+  /// It is a `top_k` if `to` is shorter.
+  void sort(const Buffer& from, const Buffer& to, const std::optional<Buffer>& places, int axis, bool descending);
   void argmax(const Buffer& from, const Buffer& to, const Buffer& places, int axis);
 
   using Body = std::function<void()>;
@@ -124,6 +136,7 @@ class Script {
   void parallel(const Terms& extents, const std::function<void(const Terms&)>& body,
                 const std::optional<FragmentLayout>& layout = {});
   void branch(const Term& condition, const Body& then, const Body& otherwise = {});
+  void break_if(const Term& condition);
   /// Counts `variable` down to zero.
   void count_down(const Variable& variable, const Body& body);
 

@@ -141,7 +141,7 @@ void Generator::statements(int percent) {
 
 void Generator::statement() {
   --statements_left_;
-  switch (choices_.below(19)) {
+  switch (choices_.below(22)) {
     case 0:
     case 1:
     case 2: {
@@ -161,6 +161,9 @@ void Generator::statement() {
     case 12: return pass_through_workspace();
     case 13: return softmax();
     case 14: return any_bits_atomics();
+    case 15: return own_reduction();
+    case 16: return sorting();
+    case 17: return any_bits_views();
     default: return visible_.depth > most_depth ? show(some_tile()) : control();
   }
 }
@@ -229,6 +232,7 @@ void Generator::write_elements(const Buffer& tile, bool first) {
       script_.serial(0, choices_.chance(50) ? axes.back() % 4 : number(3), 1, [&](const Term& index) {
         scope([&] {
           visible_.integers.push_back(index);
+          choices_.maybe(30, [&] { script_.break_if(condition()); });
           const Term term = small_value(i32);
           script_.assign(sum, (sum.read() + term) % (small + 1));
         });
@@ -266,30 +270,6 @@ void Generator::pass_through_workspace() {
   Buffer to = new_tile(from.type, from.shape, 50);
   to.is_large = from.is_large;
   script_.copy_in(space, start, to);
-  visible_.tiles.push_back(to);
-}
-
-void Generator::reduction() {
-  const Buffer from = part_of(some_tile());
-  const int axis = from.rank() - 1 - choices_.below(from.rank());
-  const std::string form =
-      from.is_large ? choices_.pick({"reduce_max", "reduce_min", "argmax"})
-                    : choices_.pick({"reduce_sum", "reduce_sum", "reduce_max", "reduce_min", "argmax", "cumsum"});
-  Shape shape = from.shape;
-  if (form != "cumsum") shape.erase(shape.begin() + axis);
-  if (shape.empty()) shape.push_back(1);
-  const bool sums = form.ends_with("sum");
-  Buffer to = new_tile(
-      sums || from.is_large || choices_.chance(30) ? choices_.pick({f32, f32, i32, f64, i64}) : from.type, shape, 25);
-  to.is_large = sums || from.is_large;
-  if (form == "argmax") {
-    Buffer places = new_tile(i32, shape, 25);
-    places.is_large = true;
-    script_.argmax(from, to, places, axis);
-    visible_.tiles.push_back(places);
-  } else {
-    script_.along(form, from, to, axis);
-  }
   visible_.tiles.push_back(to);
 }
 
@@ -340,19 +320,22 @@ void Generator::scalars() {
 }
 
 void Generator::control() {
-  auto body = [&] {
+  auto body_of = [&](bool is_loop) {
     scope([&] {
       if (!visible_.variables.empty()) choices_.maybe(40, [&] { scalars(); });
+      if (is_loop) choices_.maybe(10, [&] { leave(); });
       statement();
+      if (is_loop) choices_.maybe(20, [&] { leave(); });
       statements(60);
     });
   };
+  auto body = [&] { body_of(false); };
   auto trip = [&](const Term& index) {
     scope([&] {
       --visible_.depth;
       visible_.trip.emplace(index);
       visible_.integers.push_back(index);
-      body();
+      body_of(true);
     });
   };
   auto count = [&] { return choices_.chance(25) ? magnitude(integer()) % 5 : number(choices_.pick({2, 3, 1, 0, 5})); };
@@ -376,6 +359,17 @@ void Generator::control() {
       return script_.pipelined(trips, choices_.pick({2, 3, 4, 1}), trip);
     }
   }
+}
+
+void Generator::leave() {
+  const Term test = condition();
+  if (!choices_.chance(40)) return script_.break_if(test);
+  script_.branch(test, [&] {
+    scope([&] {
+      script_.break_if(condition());
+      statements(50);
+    });
+  });
 }
 
 // Writes a tile to a tensor of its own, with a part for each block and for each of the first few trips.

@@ -106,6 +106,10 @@ template <std::integral A, std::integral B>
 constexpr std::common_type_t<A, B> ceil_div(A a, B b) {
   return a / b + (a % b != 0 && std::cmp_less(+a, 0) == std::cmp_less(+b, 0) ? 1 : 0);
 }
+template <std::integral A, std::integral B>
+constexpr std::common_type_t<A, B> floor_mod(A a, B b) {
+  return a % b + (a % b != 0 && std::cmp_less(+a, 0) != std::cmp_less(+b, 0) ? b : 0);
+}
 
 // `min` and `max` ignore a NaN operand. The overloads for two of a kind win over the standard library's.
 template <detail::Number A, detail::Number B>
@@ -163,6 +167,29 @@ Value floor(const Operand& x);
 Value ceil(const Operand& x);
 Value round(const Operand& x);
 Value rint(const Operand& x);
+
+// These are templates so that a program's own function of the same name wins over them.
+
+/// The remainder of `floor_div`, which has the sign of `b`.
+template <class = void>
+Value floor_mod(const Operand& a, const Operand& b);
+/// `min(max(x, low), high)`, so a NaN gives `low`.
+template <class = void>
+Value clamp(const Operand& x, const Operand& low, const Operand& high);
+template <class = void>
+Value isnan(const Operand& x);
+/// Gives `f32` for integers.
+template <class = void>
+Value pow(const Operand& base, const Operand& exponent);
+/// One instruction, with a relative error of 2^-11 at most, even in a `precise` kernel. On `f64` it is `tanh`.
+template <class = void>
+Value fast_tanh(const Operand& x);
+
+namespace detail::by_argument {
+/// `1 / (1 + exp(-x))`. Call it without `kiln::`. That leaves the name free for a program's own lambda, in any scope.
+template <class = void>
+Value sigmoid(const Operand& x);
+}  // namespace detail::by_argument
 
 /// `value`, with the promise that it is a multiple of `factor`. The reference interpreter checks it.
 Value multiple_of(const Operand& value, int factor);

@@ -59,7 +59,7 @@ void print(std::string_view format, const std::vector<Printed>& values, Here whe
 
 }  // namespace detail
 
-/// A loop over N axes, for a C++ range `for`. Its body must run to the end: no `break` and no `return`.
+/// A loop over N axes, for a C++ range `for`. Its body must run to the end: no `break` and no `return`. See `break_if`.
 template <std::size_t N>
 class Loop {
   class Iterator : public detail::Trip {
@@ -134,6 +134,9 @@ void while_(Test&& test, Body&& body, Here where = Here::current()) {  // NOLINT
   auto second = [&] { body(); };
   detail::repeat(first, second, where);
 }
+
+/// Where `condition` holds, leaves the innermost `serial`, `pipelined` or `while_` loop at once.
+void break_if(const Operand& condition);
 
 /// Prints a line in which each `{}` stands for a scalar or a whole tile. `{{` and `}}` give braces.
 template <class... Ts>

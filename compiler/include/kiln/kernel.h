@@ -77,6 +77,10 @@ Kernel build_export(F function, [[maybe_unused]] const Params& params) {
   }
 }
 
+// These pick out a function that shares its name with a form of the language, such as `sort`.
+inline Kernel build_export(Kernel (*function)(const Params&), const Params& params) { return function(params); }
+inline Kernel build_export(Kernel (*function)(), const Params& /*params*/) { return function(); }
+
 struct [[gnu::visibility("hidden")]] ExportEntry {
   ExportEntry(const char* name, Kernel (*build)(const Params&)) noexcept : entry{name, build, last_export} {
     last_export = &entry;

@@ -7,6 +7,7 @@
 #include <kiln/error.h>
 #include <kiln/kernel.h>
 #include <kiln/params.h>
+#include <kiln/random.h>
 #include <kiln/tensor.h>
 #include <kiln/tile.h>
 #include <kiln/value.h>

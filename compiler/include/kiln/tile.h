@@ -3,6 +3,7 @@
 
 #include <kiln/tensor.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,11 @@ class Tile : public detail::Memory<Tile> {
 
   std::vector<int> shape(Here where = Here::current()) const;
   int extent(int axis, Here where = Here::current()) const;
+
+  /// A view of the same elements, in row-major order, with another shape.
+  Tile reshape(const std::vector<int>& shape, Here where = Here::current()) const;
+  /// A view of the same bits as elements of `type`, low bits first. The last axis grows or shrinks to match.
+  Tile bitcast(DType type, Here where = Here::current()) const;
 
  private:
   friend class detail::Memory<Tile>;
@@ -92,10 +98,44 @@ constexpr int meta_factor(DType type, DType meta_type) { return bit_width(meta_t
 void reduce_sum(const Tile& from, const Tile& to, int axis, Here where = Here::current());
 void reduce_max(const Tile& from, const Tile& to, int axis, Here where = Here::current());
 void reduce_min(const Tile& from, const Tile& to, int axis, Here where = Here::current());
+
+struct ReduceOptions {
+  /// Combines the result with what `to` holds, instead of overwriting it.
+  bool accumulate = false;
+  /// Takes the magnitude of each element, before it is converted.
+  bool abs = false;
+};
+void reduce_sum(const Tile& from, const Tile& to, int axis, const ReduceOptions& options, Here where = Here::current());
+void reduce_max(const Tile& from, const Tile& to, int axis, const ReduceOptions& options, Here where = Here::current());
+void reduce_min(const Tile& from, const Tile& to, int axis, const ReduceOptions& options, Here where = Here::current());
+/// A reduction by `combine`, which does arithmetic on two values of the type of `to`. It must be associative and
+/// commutative, and give `x` for `x` and `identity`.
+void reduce(const Tile& from, const Tile& to, int axis, const Operand& identity,
+            const std::function<Value(Value, Value)>& combine, const ReduceOptions& options = {},
+            Here where = Here::current());
+
 /// `reduce_max`, and in `places`, a tile of integers, the first place of each maximum.
 void reduce_argmax(const Tile& from, const Tile& to, const Tile& places, int axis, Here where = Here::current());
 /// Inclusive sums along `axis`.
 void cumsum(const Tile& from, const Tile& to, int axis, Here where = Here::current());
+
+struct SortOptions {
+  bool descending = false;
+};
+struct TopOptions {
+  /// Takes the least elements, rising, in place of the greatest, falling.
+  bool least = false;
+};
+
+// These convert elements to the type of `to` first. Equal elements keep their order, -0 is less than +0, and NaNs come
+// last in either direction. `places`, a tile of integers with the shape of `to`, gets where along `axis` each one was.
+void sort(const Tile& from, const Tile& to, int axis, const SortOptions& options = {}, Here where = Here::current());
+void sort(const Tile& from, const Tile& to, const Tile& places, int axis, const SortOptions& options = {},
+          Here where = Here::current());
+/// The greatest elements along `axis`, falling. The extent of `to` there says how many.
+void top_k(const Tile& from, const Tile& to, int axis, const TopOptions& options = {}, Here where = Here::current());
+void top_k(const Tile& from, const Tile& to, const Tile& places, int axis, const TopOptions& options = {},
+           Here where = Here::current());
 
 // Atomics work on tensors and shared tiles with elements of 16 bits or more, and give the old value. Outside `parallel`
 // one releases the block's earlier writes and acquires other blocks'.

@@ -55,11 +55,16 @@ concept Traced = std::is_base_of_v<Value, std::remove_cvref_t<T>> || std::is_sam
 template <class T>
 concept Scalar = Number<T> || Traced<T>;
 
+namespace by_argument {
+/// Lets a call on a traced scalar find the functions of this namespace, which `using namespace kiln` does not show.
+struct Found {};
+}  // namespace by_argument
+
 }  // namespace detail
 
 /// A scalar that never changes. Made from a C++ number it is a literal, which takes the type of what it meets.
 /// It is no `bool`, because a C++ `if` acts while tracing: use `if_`, `while_` or `select`.
-class Value {
+class Value : detail::by_argument::Found {
  public:
   /// Holds nothing until it is assigned.
   Value() noexcept = default;
@@ -132,7 +137,7 @@ class Operands {
 };
 
 /// A mutable scalar. As in C++, a copy is another variable. One from outside a `parallel` cannot be assigned in it.
-class Var {
+class Var : detail::by_argument::Found {
  public:
   /// Takes its type from the first assignment, which must be in the same loop or branch.
   Var() noexcept = default;

@@ -1,5 +1,6 @@
 // The part of `normalize` that brings the operations along an axis onto whole fragments.
 #include "compiler/passes/collectives/collectives.h"
+#include "compiler/passes/collectives/sort_key.h"
 #include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
@@ -17,9 +18,10 @@ SmallVector<Value> reduced_indices(Builder& builder, ValueRange at, unsigned axi
   return indices;
 }
 
-// A new fragment with the elements of `from` as a reduction into `type` sees them.
-Value terms_of(Builder& builder, Value from, DType type) {
-  const DType wide = is_float(type) && bit_width(type) < 32 ? f32 : type;
+DType widened(DType type) { return is_float(type) && bit_width(type) < 32 ? f32 : type; }
+
+// A new fragment of `wide` with the elements of `from`, converted to `type` on the way.
+Value terms_of(Builder& builder, Value from, DType type, DType wide) {
   const Value terms = builder.alloc(wide, shape_of(from), /*shared=*/false, "terms");
   builder.parallel(shape_of(from), "convert " + name_of(from), [&](ValueRange at) {
     builder.make<tile::StoreOp>(builder.convert(builder.load(from, at, type), type, wide), terms, at);
@@ -27,26 +29,26 @@ Value terms_of(Builder& builder, Value from, DType type) {
   return terms;
 }
 
-Value reduce(Builder& builder, tile::Reduction kind, Value from, ArrayRef<int64_t> shape, unsigned axis) {
+Value reduce(Builder& builder, tile::Reduction kind, Value from, ArrayRef<int64_t> shape, unsigned axis,
+             Value combiner = {}) {
   const Value result = builder.alloc(dtype_of(from), shape, /*shared=*/false, "reduced");
-  builder.make<tile::ReduceOp>(kind, from, result, axis);
+  builder.make<tile::ReduceOp>(kind, from, result, combiner, axis);
   return result;
 }
 
 bool rewrite(Builder& builder, tile::ReduceOp op) {
-  const DType type = dtype_of(op.getTo());
-  const bool usable =
-      is_whole_fragment(op.getFrom()) && dtype_of(op.getFrom()) == type && !(is_float(type) && bit_width(type) < 32);
+  const DType type = dtype_of(op.getTo()), wide = op.getCombiner() ? type : widened(type);
+  const bool usable = is_whole_fragment(op.getFrom()) && dtype_of(op.getFrom()) == type && wide == type;
   if (usable && is_whole_fragment(op.getTo()) && op.getTo() != op.getFrom()) return false;
-  const Value terms = usable ? op.getFrom() : terms_of(builder, op.getFrom(), type);
-  builder.copy(reduce(builder, op.getKind(), terms, shape_of(op.getTo()), op.getAxis()), op.getTo());
+  const Value terms = usable ? op.getFrom() : terms_of(builder, op.getFrom(), type, wide);
+  builder.copy(reduce(builder, op.getKind(), terms, shape_of(op.getTo()), op.getAxis(), op.getCombiner()), op.getTo());
   return true;
 }
 
 bool rewrite(Builder& builder, tile::ArgmaxOp op) {
   const unsigned axis = op.getAxis();
   const ArrayRef<int64_t> shape = shape_of(op.getFrom()), rest = shape_of(op.getTo());
-  const Value terms = terms_of(builder, op.getFrom(), dtype_of(op.getTo()));
+  const Value terms = terms_of(builder, op.getFrom(), dtype_of(op.getTo()), widened(dtype_of(op.getTo())));
   const Value peak = reduce(builder, tile::Reduction::max, terms, rest, axis);
   const Value places = builder.alloc(i32, shape, /*shared=*/false, "places");
   builder.parallel(shape, "mark the maxima", [&](ValueRange at) {
@@ -65,25 +67,37 @@ bool rewrite(Builder& builder, tile::ArgmaxOp op) {
   return true;
 }
 
-// Each round adds the sum that ends `distance` earlier, and doubles the distance.
 bool rewrite(Builder& builder, tile::CumsumOp op) {
-  const unsigned axis = op.getAxis();
-  const ArrayRef<int64_t> shape = shape_of(op.getFrom());
-  const Value sums = terms_of(builder, op.getFrom(), dtype_of(op.getTo()));
-  const DType type = dtype_of(sums);
-  builder.repeat(static_cast<int>(llvm::Log2_64_Ceil(shape[axis])), 1, 1, "round", [&](Int round) {
-    const Int distance = builder.number(1) << round;
-    const Value before = builder.alloc(type, shape, /*shared=*/true, "earlier_sums");
-    builder.copy(sums, before);
-    builder.parallel(shape, "add earlier sums", [&](ValueRange at) {
-      SmallVector<Value> earlier(at);
-      earlier[axis] = max(builder(at[axis]) - distance, 0);
-      const Value own = builder.load(sums, at),
-                  sum = builder.combine(tile::Reduction::sum, type, builder.load(before, earlier), own);
-      builder.make<tile::StoreOp>(builder.make<arith::SelectOp>(builder(at[axis]) >= distance, sum, own), sums, at);
-    });
-  });
+  const DType type = dtype_of(op.getTo());
+  const Value sums =
+      terms_of(builder, op.getFrom(), type, is_integer(type) && bit_width(type) < 32 ? i32 : widened(type));
+  builder.make<tile::ScanOp>(sums, /*buffer=*/Value(), op.getAxis());
   builder.copy(sums, op.getTo());
+  return true;
+}
+
+bool rewrite(Builder& builder, tile::SortOp op) {
+  const unsigned axis = op.getAxis();
+  const ArrayRef<int64_t> shape = shape_of(op.getFrom()), kept = shape_of(op.getTo());
+  const SortKey format(builder, dtype_of(op.getTo()), op.getDescending(), op.getWhere() ? shape[axis] : 1);
+  SmallVector<Value, 2> keys, sorted;
+  for (const DType word : format.words()) {
+    keys.push_back(builder.alloc(word, shape, /*shared=*/false, "keys"));
+    sorted.push_back(kept == shape ? keys.back() : builder.alloc(word, kept, /*shared=*/false, "first_keys"));
+  }
+  builder.parallel(shape, "make keys of " + name_of(op.getFrom()), [&](ValueRange at) {
+    const auto words = format.encode(builder.load(op.getFrom(), at, dtype_of(op.getTo())), at[axis]);
+    for (auto [word, tile] : llvm::zip(words, keys)) builder.make<tile::StoreOp>(word, tile, at);
+  });
+  builder.make<tile::SortKeysOp>(keys, sorted, /*buffer=*/Value(), axis);
+  builder.parallel(kept, "store the sorted elements", [&](ValueRange at) {
+    builder.make<tile::StoreOp>(format.element_of(builder.load(sorted.front(), at)), op.getTo(), at);
+  });
+  if (!op.getWhere()) return true;
+  builder.parallel(kept, "store the places", [&](ValueRange at) {
+    const Value place = format.place_of(builder.load(sorted.back(), at));
+    builder.make<tile::StoreOp>(builder.convert(place, i32, dtype_of(op.getWhere())), op.getWhere(), at);
+  });
   return true;
 }
 
@@ -91,7 +105,8 @@ bool rewrite(Builder& builder, tile::CumsumOp op) {
 
 bool rewrite_collective(Builder& builder, Operation* op) {
   return llvm::TypeSwitch<Operation*, bool>(op)
-      .Case<tile::ReduceOp, tile::ArgmaxOp, tile::CumsumOp>([&](auto typed) { return rewrite(builder, typed); })
+      .Case<tile::ReduceOp, tile::ArgmaxOp, tile::CumsumOp, tile::SortOp>(
+          [&](auto typed) { return rewrite(builder, typed); })
       .Default(false);
 }
 

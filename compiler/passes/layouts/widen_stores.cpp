@@ -1,5 +1,5 @@
 // Where a thread would store or add less than 16 bytes at a time while its neighbours hold the rest, the lanes first
-// exchange registers. That serves the stores that no staging does: scattered rows, atomics and transposes.
+// trade registers. That serves the stores that no staging does: scattered rows, atomics and transposes.
 // Needs: rings fitted. Guarantees: nothing new; it only saves time.
 #include <mlir/IR/IRMapping.h>
 
@@ -15,12 +15,12 @@ using namespace mlir;
 
 namespace {
 
-struct Exchange {
+struct Trade {
   layout::Fragment before, after;
   int axis, lanes, run;
 };
 
-std::optional<Exchange> plan(const layout::Fragment& given, const LoopIndexing& indexing, const ElementAccess& write) {
+std::optional<Trade> plan(const layout::Fragment& given, const LoopIndexing& indexing, const ElementAccess& write) {
   constexpr int sector_bits = 256;
   const layout::Digit quad = given.lane[0];
   const int axis = quad.axis, run = quad.stride, bits = bits_of(write.memory);
@@ -36,13 +36,13 @@ std::optional<Exchange> plan(const layout::Fragment& given, const LoopIndexing& 
   for (int bit = 1; bit < lanes; bit *= 2) {
     if (std::erase(rest, layout::Digit{2, axis, next * bit}) == 0) return std::nullopt;
   }
-  Exchange exchange{{{{run, axis, 1}, {lanes, axis, next}}, given.lane, given.warp},
+  Trade trade{{{{run, axis, 1}, {lanes, axis, next}}, given.lane, given.warp},
                     {{{run * lanes, axis, 1}}, given.lane, given.warp}, axis, lanes, run};
-  llvm::append_range(exchange.before.reg, rest);
-  llvm::append_range(exchange.after.reg, rest);
-  exchange.after.lane[0] = {quad.extent / lanes, axis, run * lanes};
-  exchange.after.lane.insert(exchange.after.lane.begin(), {lanes, axis, next});
-  return exchange;
+  llvm::append_range(trade.before.reg, rest);
+  llvm::append_range(trade.after.reg, rest);
+  trade.after.lane[0] = {quad.extent / lanes, axis, run * lanes};
+  trade.after.lane.insert(trade.after.lane.begin(), {lanes, axis, next});
+  return trade;
 }
 
 // The one access of a loop to a tensor that the kernel writes, if it has a wide form.
@@ -61,8 +61,8 @@ std::optional<ElementAccess> write_of(tile::ParallelOp loop) {
 void widen(tile::ParallelOp loop, const ElementAccess& write) {
   const LoopIndexing indexing(loop);
   const layout::Fragment given = loop.getLayout() ? *layout_of(loop) : seed_layout(loop);
-  const std::optional<Exchange> exchange = plan(given, indexing, write);
-  if (!exchange || (given.has_replicas() && isa<tile::AtomicOp>(write.op))) return;
+  const std::optional<Trade> trade = plan(given, indexing, write);
+  if (!trade || (given.has_replicas() && isa<tile::AtomicOp>(write.op))) return;
   SmallVector<Value> place(write.indices);
   place.push_back(write.memory);
   llvm::SetVector<Operation*> slice;
@@ -73,7 +73,7 @@ void widen(tile::ParallelOp loop, const ElementAccess& write) {
     }
   }
   auto needs_own_iteration = [&](Operation* op) {
-    auto moves = [&](Value result) { return (indexing.axes_of(result) >> exchange->axis & 1) != 0; };
+    auto moves = [&](Value result) { return (indexing.axes_of(result) >> trade->axis & 1) != 0; };
     const Effects effects = effects_of(op);
     return !effects.empty() && (llvm::any_of(op->getResults(), moves) || conflict(effects, effects_of(loop)));
   };
@@ -82,10 +82,10 @@ void widen(tile::ParallelOp loop, const ElementAccess& write) {
   Builder builder(write.op);
   builder.setInsertionPoint(loop);
   const std::string name = name_of(write.memory);
-  const Value pieces = builder.alloc(dtype_of(write.memory), loop.getShape(), exchange->before, name + "_pieces");
-  const Value runs = builder.alloc(dtype_of(write.memory), loop.getShape(), exchange->after, name + "_runs");
+  const Value pieces = builder.alloc(dtype_of(write.memory), loop.getShape(), trade->before, name + "_pieces");
+  const Value runs = builder.alloc(dtype_of(write.memory), loop.getShape(), trade->after, name + "_runs");
   builder.setInsertionPointAfter(loop);
-  builder.make<tile::ExchangeOp>(pieces, runs, exchange->lanes, exchange->run);
+  builder.make<tile::TradeOp>(pieces, runs, trade->lanes, trade->run);
   const char* verb = isa<tile::AtomicOp>(write.op) ? "add to " : "store ";
   set_layout(builder.parallel(loop.getShape(), verb + name,
                               [&](ValueRange at) {
@@ -94,7 +94,7 @@ void widen(tile::ParallelOp loop, const ElementAccess& write) {
                                 const Value value = builder.load(runs, at);
                                 builder.clone(*write.op, mapping)->setOperand(0, value);
                               }),
-             exchange->after);
+             trade->after);
   builder.setInsertionPoint(write.op);
   builder.make<tile::StoreOp>(write.op->getOperand(0), pieces, loop.getBody()->getArguments());
   write.op->erase();

@@ -124,6 +124,11 @@ class Barriers {
         add(summary.exposed, touch);  // each team has its own part of the staging tile, and nothing takes it over
         continue;
       }
+      if (effect.root.getDefiningOp()->hasAttr(alternates_attribute)) {
+        // Only its reads wait, for the writes of the same flip. Scans and sorts see to that themselves.
+        if (loop) add(effect.writes ? summary.trailing : summary.exposed, touch);
+        continue;
+      }
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later =

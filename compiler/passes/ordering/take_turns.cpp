@@ -13,7 +13,7 @@ void take_turns(tile::KernelOp kernel) {
   // Two fall into step by themselves, and only lose by the barriers.
   if (threads_of(kernel) < 3 * warpgroup) return;
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
-    if (!loop->hasAttr(rotated_attribute) || holds<tile::BarrierOp>(loop)) continue;
+    if (!loop->hasAttr(rotated_attribute) || holds<tile::BarrierOp, tile::ScanOp, tile::SortKeysOp>(loop)) continue;
     Operation* first = *loop.getBody()->getOps<tile::MmaOp>().begin();
     Operation* last = first;
     for (Operation* op = first; isa<tile::MmaOp, tile::WaitOp>(op); op = op->getNextNode()) {

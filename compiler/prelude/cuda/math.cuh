@@ -155,6 +155,12 @@ KILN_INLINE f32 math_fmod(f32 x, f32 y) { return fmodf(x, y); }
 // @provides math_fmod if f64
 KILN_INLINE f64 math_fmod(f64 x, f64 y) { return fmod(x, y); }
 
+// @provides math_pow
+KILN_INLINE f32 math_pow(f32 x, f32 y) { return powf(x, y); }
+
+// @provides math_pow if f64
+KILN_INLINE f64 math_pow(f64 x, f64 y) { return pow(x, y); }
+
 // @provides math_fma
 KILN_INLINE f32 math_fma(f32 x, f32 y, f32 z) { return fmaf(x, y, z); }
 

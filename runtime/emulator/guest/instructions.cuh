@@ -242,6 +242,7 @@ inline u32 e4m3x2_to_f16x2(u16 x) { return f32_to_f16x2(KILN_DECODE(e4m3, x), KI
 #endif
 
 inline float fast_exp2(float x) { return x < -126 ? 0 : exp2f(x); }
+inline float fast_tanh(float x) { return tanhf(x); }
 inline float fast_divide(float a, float b) { return a / b; }
 
 namespace kiln_guest {

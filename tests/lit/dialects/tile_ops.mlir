@@ -488,3 +488,99 @@ tile.kernel "k" version 1 {
   // expected-error @below {{needs tiles of one shape}}
   tile.cumsum %c to %r axis 0 : !tile.buffer<64x64xf32, fragment>, !tile.buffer<64xf32, fragment>
 }
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  // expected-error @below {{has the wrong result type}}
+  %v = tile.reshape %c : !tile.buffer<64xf32, fragment> -> !tile.buffer<64xf32, shared>
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  // expected-error @below {{needs as many bits}}
+  %v = tile.reshape %c : !tile.buffer<64xf32, fragment> -> !tile.buffer<64xf16, fragment>
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  // expected-error @below {{needs two arguments and a result}}
+  %f = tile.combiner %n : i32 {
+  ^bb0(%a: i32, %b: i32):
+    %x = arith.constant 0.0 : f32
+    tile.combined %x : f32
+  }
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  // expected-error @below {{may hold only arithmetic}}
+  %f = tile.combiner %n : i32 {
+  ^bb0(%a: i32, %b: i32):
+    tile.print "x"
+    tile.combined %a : i32
+  }
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  %r = tile.alloc : !tile.buffer<1xf32, fragment>
+  // expected-error @below {{takes a combiner for custom alone}}
+  tile.reduce custom %c to %r axis 0 : !tile.buffer<64xf32, fragment>, !tile.buffer<1xf32, fragment>
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  %r = tile.alloc : !tile.buffer<1xf32, fragment>
+  %f = tile.combiner %n : i32 {
+  ^bb0(%a: i32, %b: i32):
+    tile.combined %a : i32
+  }
+  // expected-error @below {{needs a combiner of its result's type}}
+  tile.reduce custom %c to %r axis 0 by %f : !tile.buffer<64xf32, fragment>, !tile.buffer<1xf32, fragment>, !tile.combiner
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  // expected-error @below {{has no such axis}}
+  tile.sort %c to %c axis 1 : !tile.buffer<64xf32, fragment>, !tile.buffer<64xf32, fragment>
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  %r = tile.alloc : !tile.buffer<65xf32, fragment>
+  // expected-error @below {{needs a result that is shorter}}
+  tile.sort %c to %r axis 0 : !tile.buffer<64xf32, fragment>, !tile.buffer<65xf32, fragment>
+}
+
+// -----
+tile.kernel "k" version 1 {
+  %n = tile.dim "N" : i32
+  %g = tile.grid[%n] threads 32 : (i32) -> i32
+  %c = tile.alloc : !tile.buffer<64xf32, fragment>
+  // expected-error @below {{needs integers of its result's shape}}
+  tile.sort %c to %c, %c axis 0 : !tile.buffer<64xf32, fragment>, !tile.buffer<64xf32, fragment>, !tile.buffer<64xf32, fragment>
+}

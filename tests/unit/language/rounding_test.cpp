@@ -17,7 +17,7 @@ struct Case {
   double ulps_per_x = 0;  // more for the fast form
 };
 
-const std::array<Case, 11> cases{{
+const std::array<Case, 13> cases{{
     {"divide", [](Value x) { return 3 / x; }, [](double x) { return 3 / x; }, 2, 0},
     {"exp2", [](Value x) { return exp2(x); }, ::exp2, 2, 2},
     {"exp", [](Value x) { return exp(x); }, ::exp, 3, 2, 1.3},
@@ -29,6 +29,8 @@ const std::array<Case, 11> cases{{
     {"erf", [](Value x) { return erf(x); }, ::erf, 2, 2},
     {"sin", [](Value x) { return sin(x); }, ::sin, 2, 2},
     {"cos", [](Value x) { return cos(x); }, ::cos, 2, 2},
+    {"pow", [](Value x) { return pow(abs(x), 2.5); }, [](double x) { return std::pow(std::abs(x), 2.5); }, 4, 4},
+    {"sigmoid", [](Value x) { return sigmoid(x); }, [](double x) { return 1 / (1 + std::exp(-x)); }, 6, 6, 1.3},
 }};
 
 void check_bounds(const Device& device, bool precise) {

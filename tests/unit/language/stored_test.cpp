@@ -48,6 +48,7 @@ TEST(Stored, TheFormatIsChecked) {
   expect_refused(stored("%n = tile.scalar \"n\" : i32"), "before the grid", 5);
   expect_refused(stored("scf.for %k = %one to %b step %b : i32 {}"), "step may not be positive", 5);
   expect_refused(stored("") + "#a = [1]", "aliases", 7);
+  expect_refused(stored("%p = arith.addi %b#2147483647, %b : i32"), "no op has this many results", 5);
   expect_refused(stored("%d = arith.constant dense<0> : tensor<9999999999xf32>"), "'dense' is not part", 5);
 }
 

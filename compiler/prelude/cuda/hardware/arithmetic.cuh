@@ -93,6 +93,14 @@ KILN_INLINE f32 fast_exp2(f32 x) {
   return result;
 }
 
+// @provides fast_tanh
+// Its relative error is 2^-11 at most.
+KILN_INLINE f32 fast_tanh(f32 x) {
+  f32 result;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 // @provides fast_divide
 // Within two units in the last place, over the whole range.
 KILN_INLINE f32 fast_divide(f32 a, f32 b) {

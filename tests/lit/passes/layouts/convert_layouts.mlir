@@ -33,10 +33,11 @@ tile.kernel "within_warps" version 1 {
 
 // CHECK-LABEL: "across_warps"
 tile.kernel "across_warps" version 1 {
+  // CHECK: tile.alloc "exchange" {tile.alternates} : !tile.buffer<8x64xf32, shared>
   %n = tile.scalar "n" : i32
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
   // CHECK: tile.warp_reduce sum
-  // CHECK: tile.alloc {{.*}} !tile.buffer<4x64xf32, shared>
+  // CHECK: tile.flip
   // CHECK-COUNT-3: arith.addf
   %c = tile.alloc "c" {layout = #sums} : !sums
   %r = tile.alloc "r" {layout = #line} : !row
