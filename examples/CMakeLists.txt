@@ -1,9 +1,13 @@
 # Each file is a program and a test: 02_gemm.cpp becomes example_gemm.
-file(GLOB examples CONFIGURE_DEPENDS *.cpp)
+# In the gallery a kernel has a file to itself: check_sampling.cpp and sampling.cpp become example_sampling.
+file(GLOB examples CONFIGURE_DEPENDS *.cpp gallery/check_*.cpp)
 foreach(source IN LISTS examples)
   cmake_path(GET source STEM name)
-  string(REGEX REPLACE "^[0-9]+_" "" name ${name})
+  string(REGEX REPLACE "^([0-9]+|check)_" "" name ${name})
   add_executable(example_${name} ${source})
+  if(source MATCHES "gallery/check_[^/]*$")
+    target_sources(example_${name} PRIVATE gallery/${name}.cpp)
+  endif()
   target_link_libraries(example_${name} PRIVATE kiln kiln_settings)
   # The host code only checks results, and takes longer to optimise than to run.
   target_compile_options(example_${name} PRIVATE -O1)

@@ -19,18 +19,14 @@ void read_in_runs(tile::ParallelOp loop, tile::LoadOp load) {
   const ElementAccess access = *ElementAccess::of(load);
   const auto tables = is_shared(tile) && !writes(effects_of(loop), tile) ? indexing.tables(access) : std::nullopt;
   const auto held = tables ? layout::fragment_for(*layout_of(loop), *tables, shape_of(tile)) : std::nullopt;
-  if (!held || held->registers() > layout_of(loop)->registers()) return;
+  // The copy takes all of the tile, so all must have been written.
+  auto fills = [&](Operation* user) { return isa<tile::FetchOp>(user) && overwrites(user, tile) && user->getBlock() == loop->getBlock() && user->isBeforeInBlock(loop); };
+  if (!held || held->registers() > 2 * layout_of(loop)->registers() || llvm::none_of(users_of(tile), fills)) return;
   const int unit_axis = unit_axis_of(tile), along = (*tables)[unit_axis].loop_axis;
   const layout::Fragment ordered = layout::with_run_first(*held, unit_axis);
   if (along < 0 || ordered.reg.empty() || ordered.reg[0].axis != unit_axis || ordered.reg[0].stride != 1) return;
-  // The loop must read all of the tile, or the copy might read what is unwritten.
-  int64_t elements = 1;
-  for (const layout::IndexTable& table : *tables) {
-    const int64_t count = table.loop_axis < 0 ? 1 : loop.getShape()[table.loop_axis];
-    elements *= llvm::SmallDenseSet<int>(table.values.begin(), table.values.begin() + count).size();
-  }
   const int run = std::gcd(ordered.reg[0].extent, 8 * layout::vector_bytes / bits_of(tile));
-  if (run < 2 || run * bits_of(tile) < 32 || elements != llvm::product_of(shape_of(tile)) ||
+  if (run < 2 || run * bits_of(tile) < 32 ||
       indexing.is_contiguous(access, unit_axis, along, run))
     return;
   Builder builder(load);

@@ -13,7 +13,7 @@ void sink_scalars(tile::KernelOp kernel) {
     return isa<arith::ArithDialect>(op->getDialect()) || isa<tile::MultipleOp, tile::ClipOp>(op);
   };
   for (Operation* op : collect_backwards<Operation*>(kernel)) {
-    if (is_scalar(op) && op->use_empty()) op->erase();
+    if ((is_scalar(op) || isa<tile::LoadOp>(op)) && op->use_empty()) op->erase();
   }
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     if (llvm::none_of(*loop.getBody(), [](Operation& op) { return is_wgmma(&op); })) continue;

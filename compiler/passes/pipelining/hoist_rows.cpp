@@ -37,6 +37,9 @@ class Hoister {
       : gather_(gather), indexing_(gather), along_(along), anchor_(anchor) {}
 
   void hoist() {
+    for (Operation* op : collect_backwards<Operation*>(gather_)) {
+      if (op->getNumResults() > 0 && isOpTriviallyDead(op)) op->erase();
+    }
     SmallVector<Value> worthwhile;
     for (Operation& op : *gather_.getBody()) {
       if (op.getNumResults() != 1 || cost_of(op.getResult(0)) != Cost::high) continue;
@@ -45,7 +48,7 @@ class Hoister {
       if (is_number(value) && llvm::any_of(op.getUsers(), stays)) worthwhile.push_back(value);
     }
     // The last first, since it may come from the others.
-    for (const Value value : llvm::reverse(worthwhile)) hold_before(anchor_, gather_, value, indexing_.axes_of(value), "row")->setAttr(ahead_attribute, UnitAttr::get(value.getContext()));
+    for (const Value value : llvm::reverse(worthwhile)) hold_before(anchor_, gather_, value, indexing_.axes_of(value), "row")->setAttr(ahead_attribute, UnitAttr::get(gather_.getContext()));
   }
 
  private:

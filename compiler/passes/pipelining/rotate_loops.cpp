@@ -64,8 +64,11 @@ bool may_rotate(scf::ForOp loop, const Trip& trip) {
   auto with_effects = [](ArrayRef<Operation*> ops) {
     return llvm::filter_to_vector(ops, [](Operation* op) { return !isa<tile::AllocOp>(op) && !isMemoryEffectFree(op); });
   };
-  auto is_work = [](Operation* op) { return isa<tile::ParallelOp>(op); };
-  return (llvm::any_of(trip.middle, is_work) || llvm::any_of(trip.trailing, is_work)) && rings_allow_lag(loop) &&
+  Statements rest = trip.middle;
+  llvm::append_range(rest, trip.trailing);
+  const Statements waiting = tied_to(trip.tail, with_effects(rest));
+  auto overlaps = [&](Operation* op) { return isa<tile::ParallelOp, tile::WarpReduceOp>(op) && !llvm::is_contained(waiting, op); };
+  return llvm::any_of(rest, overlaps) && rings_allow_lag(loop) &&
          llvm::all_of(inputs, is_from_index) && llvm::none_of(loop.getRegionIterArgs(), feeds_tail) &&
          tied_to(trip.tail, with_effects(trip.head)).empty() && tied_to(trip.tail, trip.trailing).empty();
 }
