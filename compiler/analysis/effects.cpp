@@ -64,6 +64,16 @@ bool writes(const Effects& effects, Value root) {
   return llvm::any_of(effects, [&](const Effect& effect) { return effect.writes && may_alias(effect.root, root); });
 }
 
+bool adds_floats(Operation* op) {
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  return atomic && atomic.getKind() == tile::AtomicKind::add && atomic.use_empty() && is_tensor(atomic.getMemory()) &&
+         llvm::is_contained({f32, f16, bf16}, dtype_of(atomic.getMemory())) && !is_ordering_atomic(op);
+}
+
+bool holds_atomics(Operation* op) {
+  return holds<tile::AtomicOp>(op) || llvm::any_of(collect<tile::FlushOp>(op), [](tile::FlushOp flush) { return flush.getAdds(); });
+}
+
 bool is_ordering_atomic(Operation* op) {
   auto atomic = dyn_cast<tile::AtomicOp>(op);
   return atomic && is_tensor(atomic.getMemory()) && (op->hasAttr(ordering_attribute) || statement_of(op) == op);

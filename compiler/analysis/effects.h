@@ -27,6 +27,10 @@ bool conflict(const Effects& a, const Effects& b);
 bool touches(const Effects& effects, mlir::Value root);
 bool writes(const Effects& effects, mlir::Value root);
 
+/// An atomic that only adds to a tensor of a float that vector instructions and TMA can add.
+bool adds_floats(mlir::Operation* op);
+/// Whether `op` holds an atomic, or a flush that adds.
+bool holds_atomics(mlir::Operation* op);
 /// An atomic outside `parallel`, which orders the block's accesses with other blocks'.
 bool is_ordering_atomic(mlir::Operation* op);
 /// Whether `op` or an op in it acts in ways that `effects_of` does not list: it prints, asserts, runs the author's CUDA

@@ -10,14 +10,15 @@ namespace {
 
 constexpr int deepest = 16;
 
-bool is_fixed(Value value, int depth = 0) {
+bool is_fixed(Value value, bool with_registers, int depth = 0) {
   if (auto index = dyn_cast<BlockArgument>(value)) {
     auto unroll = index.getOwner()->getParentOp()->getAttrOfType<IntegerAttr>(simt::unroll_attribute);
     return unroll && unroll.getInt() == 0 && index.getArgNumber() == 0;
   }
   Operation* op = value.getDefiningOp();
+  if (auto get = dyn_cast<simt::GetOp>(op)) return with_registers && get.getIndex();
   return depth < deepest && isa<arith::ArithDialect>(op->getDialect()) &&
-         llvm::all_of(op->getOperands(), [&](Value operand) { return is_fixed(operand, depth + 1); });
+         llvm::all_of(op->getOperands(), [&](Value operand) { return is_fixed(operand, with_registers, depth + 1); });
 }
 
 bool is_exact(Operation* op) {
@@ -25,21 +26,21 @@ bool is_exact(Operation* op) {
   return flags && flags.hasNoSignedWrap();
 }
 
-void add_terms(Int value, int64_t factor, SplitIndex& split, int depth) {
+void add_terms(Int value, int64_t factor, SplitIndex& split, bool with_registers, int depth) {
   Builder& builder = *value.builder;
   Operation* op = value.value.getDefiningOp();
   if (depth < deepest && is_exact(op) && isa<arith::AddIOp>(op)) {
-    for (const Value side : op->getOperands()) add_terms(builder(side), factor, split, depth + 1);
+    for (const Value side : op->getOperands()) add_terms(builder(side), factor, split, with_registers, depth + 1);
     return;
   }
   if (depth < deepest && is_exact(op) && isa<arith::MulIOp>(op) &&
       isa_and_present<arith::AddIOp>(op->getOperand(0).getDefiningOp())) {
     const std::optional<int64_t> more = builder(op->getOperand(1)).constant();
     if (more && llvm::isInt<16>(*more) && llvm::isInt<16>(factor))
-      return add_terms(builder(op->getOperand(0)), factor * *more, split, depth + 1);
+      return add_terms(builder(op->getOperand(0)), factor * *more, split, with_registers, depth + 1);
   }
   const Int term = value * factor;
-  const bool fixed = is_fixed(term);
+  const bool fixed = is_fixed(term, with_registers);
   Int& sum = fixed ? split.fixed : split.varying;
   int64_t& bits = fixed ? split.fixed_bits : split.varying_bits;
   const int64_t own = facts_of(term).bits(), shared = bits & own;
@@ -112,10 +113,10 @@ Value Emitter::get_part(Value variable, Int index, int count) {
   return make<simt::GetOp>(VectorType::get(count, whole.getElementType()), variable, index.value);
 }
 
-SplitIndex SplitIndex::of(Int index) {
+SplitIndex SplitIndex::of(Int index, bool with_registers) {
   const Int zero = index.builder->number(0, index.value.getType());
   SplitIndex split{zero, zero};
-  add_terms(index, 1, split, 0);
+  add_terms(index, 1, split, with_registers, 0);
   return split;
 }
 

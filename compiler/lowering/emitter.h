@@ -48,7 +48,8 @@ struct SplitIndex {
   Int varying, fixed;
   std::int64_t varying_bits = 0, fixed_bits = 0;  // that may be set
 
-  static SplitIndex of(Int index);
+  /// `with_registers` counts as fixed what an array holds at a fixed place.
+  static SplitIndex of(Int index, bool with_registers = false);
   /// Makes sure that adding the parts carries nothing within `mask`.
   void separate(std::int64_t mask);
 };

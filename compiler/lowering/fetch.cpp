@@ -159,7 +159,7 @@ class Fetcher {
       emit_.when(needed.value ? start[edge()] < needed : emit_.truth(true), [&] {
         Value map = tensor.map();
         if (needed.value && has_edge_map()) {
-          const Value last = MappedTensor(lowering_, scope_, transfer_, box, /*is_stored=*/false, edge()).map();
+          const Value last = MappedTensor(lowering_, scope_, transfer_, box, MapUse::load, edge()).map();
           map = emit_.compute("{0} ? {1} : {2}", {start[edge()] + box[edge()] > needed, last, map},
                               simt::OpaqueType::get(emit_.getContext(), "TensorMap&"));
           map.getDefiningOp<simt::CallOp>().setPattern(true);
@@ -209,7 +209,9 @@ void Lowering::lower(tile::FetchOp fetch, Scope& scope) {
   note(fetch, fetch.getMulticast()
                   ? fmt::format("TMA, multicast to {} blocks", schedule.cluster.at(*fetch.getMulticast()))
                   : "TMA");
-  emit.when(alone ? emit.truth(true) : equal(thread, 0), [&] { Fetcher(*this, fetch, scope).fill_slot(); });
+  emit.when(alone ? emit.truth(true) : equal(warp, 0), [&] {
+    emit.when(alone ? emit.truth(true) : elected(), [&] { Fetcher(*this, fetch, scope).fill_slot(); });
+  });
 }
 
 }  // namespace kiln::compiler

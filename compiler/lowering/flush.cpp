@@ -50,7 +50,7 @@ class Flusher {
   void store(Int batch, Scope& scope) {
     const SmallVector<int> axes{flush_.getAxes()[1 - unit_], flush_.getAxes()[unit_]};
     const Transfer transfer{flush_.getTensor(), flush_.getIndices(), axes, piece_};
-    MappedTensor tensor(lowering_, scope, transfer, transfer.box(), /*is_stored=*/true);
+    MappedTensor tensor(lowering_, scope, transfer, transfer.box(), flush_.getAdds() ? MapUse::add : MapUse::store);
     const Int buffer =
         lowering_.slot_of(flush_.getStaging()) +
         (lowering_.warp / warps_ * batches_.buffers + batch % batches_.buffers) * (batches_.size * piece_.bytes());
@@ -60,6 +60,8 @@ class Flusher {
           [&] { emit_.call("wait_store_reads<0>"); });
     });
     meet();
+    const bool may_flush = flush_.getAdds() && dtype_of(flush_.getTile()) == f32;
+    is_large_ = may_flush ? emit_.variable(emit_.getI1Type(), "is_large", emit_.truth(true)) : Value();
     for_pieces(batch, [&](Int piece, Int offset) { stage(piece, buffer + offset); });
     emit_.call("fence_async_shared");
     meet();
@@ -67,20 +69,38 @@ class Flusher {
     Int has_elements = emit_.truth(true);
     for (int axis = 0; std::cmp_less(axis, flush_.getIndices().size()); ++axis)
       has_elements = has_elements & (emit_(scope[bounds_of(flush_.getTensor(), axis).extent]) > 0);
+    const Int by_lanes = may_flush ? emit_(emit_.call("any_lane", {!emit_(emit_.get(is_large_))}, emit_.getI1Type())) : emit_.truth(false);
+    emit_.when(by_lanes, [&] { for_pieces(batch, [&](Int piece, Int offset) { add_by_lanes(piece, buffer + offset, scope); }); });
     emit_.when(leads() & has_elements, [&] {
-      for_pieces(batch, [&](Int piece, Int offset) {
-        auto along = [&](int axis) {
-          return position(layout_.warp, lowering_.warp & -warps_, axis) + position(across_.places, piece, axis);
-        };
-        SmallVector<Value> values{lowering_.origin + buffer + offset, tensor.map()};
-        llvm::append_range(values, tensor.coordinates({along(1 - unit_), along(unit_)}));
-        emit_.call("tma_store", values);
+      emit_.when(!by_lanes, [&] {
+        for_pieces(batch, [&](Int piece, Int offset) {
+          SmallVector<Value> values{lowering_.origin + buffer + offset, tensor.map()};
+          llvm::append_range(values, tensor.coordinates({start_of(piece, 1 - unit_), start_of(piece, unit_)}));
+          emit_.call(flush_.getAdds() ? "tma_store<true>" : "tma_store", values);
+        });
       });
       emit_.call("commit_stores");
     });
   }
 
  private:
+  Int start_of(Int piece, int axis) {
+    return position(layout_.warp, lowering_.warp & -warps_, axis) + position(across_.places, piece, axis);
+  }
+
+  // TMA would lose subnormal numbers beside terms that are this small.
+  void add_by_lanes(Int piece, Int buffer, Scope& scope) {
+    emit_.repeat(static_cast<int>(llvm::product_of(piece_.shape)), layout::warp_size, 1, "element", [&](Int first) {
+      const Int number = first + lowering_.lane(), line = number / piece_.shape[1], column = number % piece_.shape[1];
+      const SharedOffset offset = shared_offset(piece_, {line, column}, /*swizzle=*/true);
+      auto indices = llvm::map_to_vector(flush_.getIndices(), [&](Value index) { return emit_(scope[index]); });
+      for (auto [axis, step] : {std::pair(1 - unit_, line), std::pair(unit_, column)})
+        indices[flush_.getAxes()[axis]] = indices[flush_.getAxes()[axis]] + start_of(piece, axis) + step;
+      MemoryRun(lowering_, scope, {flush_, flush_.getTensor(), {}, true, true}, indices)
+          .add(emit_.read("load_shared<f32, 1>", (buffer + offset.varying + offset.fixed).value, VectorType::get(1, emit_.getF32Type())));
+    });
+  }
+
   Int leads() { return lowering_.elected() & is_multiple(lowering_.warp, warps_); }
 
   void meet() {
@@ -109,7 +129,7 @@ class Flusher {
     const int width = by_matrices ? move->registers
                       : by_runs   ? std::gcd(first.extent, 8 * layout::vector_bytes / bits)
                                   : 1;
-    lowering_.note(flush_, by_matrices ? "stmatrix, then TMA" : "stores to shared memory, then TMA");
+    lowering_.note(flush_, std::string(by_matrices ? "stmatrix" : "stores to shared memory") + (flush_.getAdds() ? ", then atomics by TMA" : ", then TMA"));
     emit_.unrolled(layout::count(inside_.places), width, "r", [&](Int start) {
       const Value values =
           emit_.array(tile::scalar_type(emit_.getContext(), dtype_of(flush_.getTile())), width, "values");
@@ -118,6 +138,8 @@ class Flusher {
         const Int number = position(across_.numbers, piece, 0) + position(inside_.numbers, start + part, 0);
         emit_.set(values, emit_.get(lowering_.fragments.at(flush_.getTile()), number, step), part);
       });
+      if (is_large_)
+        emit_.set(is_large_, emit_(emit_.get(is_large_)) & emit_.compute("hides_subnormals", emit_.get(values), emit_.getI1Type()));
       auto along = [&](int axis) {
         return position(by_matrices ? move->lane : layout_.lane, lowering_.lane(), axis) +
                position(layout_.warp, lowering_.warp % warps_, axis) + position(inside_.places, start, axis);
@@ -139,6 +161,7 @@ class Flusher {
   int warps_;  // of a team
   int unit_;   // the fragment's axis along which the tensor is contiguous
   layout::Shared piece_;
+  Value is_large_;  // a variable: whether all of the thread's terms in this batch are
   RegisterDigits inside_, across_;  // a piece
 };
 

@@ -53,7 +53,8 @@ struct RingState {
   bool filling = false;
   Int expected_bytes;           // of the slot that a lone thread fills
   unsigned multicast_axes = 0;  // of the grid, as bits
-  bool by_async = false, feeds_wgmma = false, written_by_consumer = false;
+  bool by_async = false, written_by_consumer = false;
+  bool feeds_wgmma = false;  // with what cp.async brought
 };
 
 /// The batches that a flush holds back.

@@ -87,12 +87,14 @@ std::vector<MatrixMove> MatrixMove::options(const layout::Fragment& layout, int 
 }
 
 MemoryRun::MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& access, int count)
+    : MemoryRun(lowering, scope, access, llvm::map_to_vector(access.indices, [&](Value index) { return lowering.emit(scope[index]); }), count) {}
+
+MemoryRun::MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& access, ArrayRef<Int> indices, int count)
     : lowering_(lowering),
       emit_(lowering.emit),
       access_(access),
       count_(count),
       element_(tile::element_of(access.memory.getType())) {
-  const auto indices = llvm::map_to_vector(access.indices, [&](Value index) { return emit_(scope[index]); });
   inside_ = aligned_ = whole_ = emit_.truth(true);
   if (const Iteration* iteration = scope.iteration())
     inside_ = access.writes ? iteration->inside & iteration->owner : iteration->inside;
@@ -116,18 +118,21 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
   } else {
     pointer_ = lowering_.pointer_to(cast<tile::TensorOp>(root));
   }
+  // A gather's producer has few cycles for each row. What a row holds in registers does not change from trip to trip.
+  const bool gathers = statement_of(access_.op)->hasAttr(gathers_attribute);
   Int varying = emit_.number(0, emit_.getI64Type()), fixed = varying;
   for (auto [number, index] : llvm::enumerate(indices)) {
     const int axis = static_cast<int>(number);
     const Int stride = described ? emit_(scope[described.getStrides()[axis]]).wide()
                                  : emit_(lowering_.stride_of(cast<tile::TensorOp>(root), axis));
-    const SplitIndex split = SplitIndex::of(index);
+    const SplitIndex split = SplitIndex::of(index, /*with_registers=*/gathers);
     varying = varying + split.varying * stride;
     fixed = fixed + split.fixed * stride;
 
     const Bounds bounds = bounds_of(access_.memory, axis);
     const Int low = bounds.low ? emit_(scope[bounds.low]) : emit_.number(0), high = emit_(scope[bounds.high]);
-    inside_ = inside_ & (index >= low) & (index < high);
+    const bool at_once = gathers && low.is(0) && facts_of(index).low < 0 && facts_of(high).low >= 0 && index.value.getType() == high.value.getType();
+    inside_ = at_once ? inside_ & emit_.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, high) : inside_ & (index >= low) & (index < high);
     if (count_ == 1) continue;
     if (axis != unit_axis) {
       if (described) aligned_ = aligned_ & is_multiple(stride, count_);
@@ -205,7 +210,7 @@ Value MemoryRun::atomic(tile::AtomicOp op, Scope& scope) {
 }
 
 void MemoryRun::add(Value value) {
-  emit_.when(inside_, [&] { emit_.call("add_global", {pointer_, offset_, with_sign(value)}); });
+  emit_.when(inside_, [&] { emit_.call("add_global", {pointer_, offset_, count_ == 1 ? value : with_sign(value)}); });
 }
 
 void MemoryRun::copy_async(const MemoryRun& to) {

@@ -26,6 +26,8 @@ struct MatrixMove {
 class MemoryRun {
  public:
   MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& access, int count = 1);
+  /// At these indices, in place of the access's.
+  MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& access, llvm::ArrayRef<Int> indices, int count = 1);
 
   /// Whether one instruction can take all of them. For a tensor this may depend on the edge and the alignment.
   Int is_whole() const { return whole_; }

@@ -3,6 +3,7 @@
 // Iterations are independent, so within a group each op may be done for all of them before the next. Accesses and
 // packed arithmetic are done so, into small arrays. Other arithmetic is computed where an element of it is needed.
 #include <fmt/format.h>
+#include <mlir/IR/Matchers.h>
 
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/locality.h"
@@ -208,8 +209,30 @@ class Group {
     }
   }
 
+  // The nibbles from which a difference takes a zero point: a number of at most 4 bits that the group has in common.
+  tile::ConvertOp nibbles_in(Operation* op) {
+    if (!isa<arith::SubFOp>(op) || size_ % 8 != 0 || grouping_.varies(op->getOperand(1))) return {};
+    const DType type = dtype_of(op->getResult(0));
+    auto from_nibbles = [](Value value) {
+      auto convert = value.getDefiningOp<tile::ConvertOp>();
+      return convert && convert.getValue().getType().isInteger(4) ? convert : nullptr;
+    };
+    APFloat number(0.0);
+    const bool is_small = from_nibbles(op->getOperand(1)) ||
+                          (matchPattern(op->getOperand(1), m_ConstantFloat(&number)) && number.isInteger() && std::abs(number.convertToDouble()) <= 16);
+    return is_small && (type == f16 || (type == bf16 && lowering_.target.version >= 80)) ? from_nibbles(op->getOperand(0)) : nullptr;
+  }
+
   void lower_packed(Operation* op) {
     const Type type = VectorType::get(size_, op->getResult(0).getType());
+    if (tile::ConvertOp convert = nibbles_in(op)) {
+      const Type nibble = tile::element_type(op->getContext(), convert.getIsUnsigned() ? u4 : i4);
+      const Value nibbles = emit_.bitcast(emit_.get(array_of(convert.getValue())), VectorType::get(size_, nibble));
+      at(emit_.number(0), [&](Scope& scope) {
+        arrays_[op->getResult(0)] = emit_.variable(type, "values", emit_.compute("convert_less", {nibbles, scope[op->getOperand(1)]}, type));
+      });
+      return;
+    }
     const auto arrays = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return array_of(operand); });
     const auto operands = llvm::map_to_vector(arrays, [&](Value array) { return emit_.get(array); });
     Value result;

@@ -132,13 +132,15 @@ void run_consumer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
 void Lowering::lower(tile::RingOp ring) {
   RingState& state = rings[ring];
   for (const Value tile : ring.getTiles()) {
+    bool by_async = false;
     for (Operation* user : users_of(tile)) {
       auto fetch = dyn_cast<tile::FetchOp>(user);
       if (fetch && fetch.getMulticast()) state.multicast_axes |= 1U << *fetch.getMulticast();
-      state.by_async |= statement_of(user)->hasAttr(async_attribute);
-      state.feeds_wgmma |= isa<tile::MmaOp>(user);
+      by_async |= isa<tile::StoreOp>(user) && statement_of(user)->hasAttr(async_attribute);
       state.written_by_consumer |= isa<tile::StoreOp, tile::AtomicOp>(user) && !in_producer(user);
     }
+    state.by_async |= by_async;
+    state.feeds_wgmma |= by_async && llvm::any_of(users_of(tile), llvm::IsaPred<tile::MmaOp>);
   }
   if (ring.getHanded()) return;
   state.fill = declare(emit, ring, "fill", std::nullopt);
@@ -176,7 +178,7 @@ void Lowering::lower_ring_step(Operation* step) {
     emit.when(equal(lane(), 0), [&] { emit.call("arrive", fill_barrier(ring).value); });
   } else if (isa<tile::WaitOp>(step)) {
     take(*this, ring, state.read, /*empty=*/false);
-    if (ring.getHanded() && state.by_async && state.feeds_wgmma) emit.call("fence_async_shared");
+    if (ring.getHanded() && state.feeds_wgmma) emit.call("fence_async_shared");
   } else {
     advance(emit, ring, state.free);
     const Int barrier = barrier_at(*this, ring, slot_at(emit, ring, state.free), /*empty=*/true);

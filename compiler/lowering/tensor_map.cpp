@@ -21,7 +21,7 @@ Int bounded(Int index) { return index.value.getType().isInteger(32) ? index : mi
 }  // namespace
 
 MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box,
-                           bool is_stored, int edge_axis)
+                           MapUse use, int edge_axis)
     : lowering_(lowering),
       emit_(lowering.emit),
       scope_(scope),
@@ -37,13 +37,14 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
   }
   const int argument = lowering.argument_numbers.at(root_of(transfer.tensor).getDefiningOp());
   runtime::TensorMap map = describe(argument, lowering.program.signature.arguments[argument].extents, box);
-  map.is_stored = is_stored;
+  map.is_stored = use != MapUse::load;
+  if (use == MapUse::add) map.added = dtype_of(transfer.tensor);
   if (edge_axis >= 0) map.edge = static_cast<int>(llvm::find(order_, transfer.axes[edge_axis]) - order_.begin());
   std::vector<runtime::TensorMap>& maps = lowering.program.tensor_maps;
   const auto same = llvm::find_if(maps, [&](const runtime::TensorMap& other) {
     return std::tie(other.argument, other.extents, other.strides, other.box, other.swizzle_bytes, other.edge,
-                    other.is_stored) ==
-           std::tie(map.argument, map.extents, map.strides, map.box, map.swizzle_bytes, map.edge, is_stored);
+                    other.is_stored, other.added) ==
+           std::tie(map.argument, map.extents, map.strides, map.box, map.swizzle_bytes, map.edge, map.is_stored, map.added);
   });
   const int index = static_cast<int>(same - maps.begin());
   if (same == maps.end()) maps.push_back(map);

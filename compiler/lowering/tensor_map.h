@@ -6,12 +6,14 @@
 
 namespace kiln::compiler {
 
+enum class MapUse : std::uint8_t { load, store, add };
+
 class MappedTensor {
  public:
   /// `box` has an extent for each of the tile's axes. Along `edge_axis`, if there is one, the map's box is only what
   /// such boxes leave over of the tensor's extent.
   MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, llvm::ArrayRef<int> box,
-               bool is_stored = false, int edge_axis = -1);
+               MapUse use = MapUse::load, int edge_axis = -1);
 
   mlir::Value map() const { return map_; }
   /// The coordinates of the box that starts `steps` into the window, along each of the tile's axes.

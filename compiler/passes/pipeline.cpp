@@ -16,6 +16,7 @@ namespace kiln::compiler {
 
 using namespace mlir;
 
+thread_local int lab;
 ArrayRef<Pass> tile_passes() {
   constexpr Pass clean_up{"simplify", "Fold, hoist and remove dead ops", simplify};
   constexpr Pass unslice{"resolve-slices", "Index whole tiles in place of slices", resolve_slices};
@@ -99,6 +100,7 @@ void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Progra
   kernel->setAttr(threads_attribute, grid_of(kernel).getThreadsAttr());
   if (options.precise) kernel->setAttr(precise_attribute, builder.getUnitAttr());
   Schedule schedule = options.schedule;
+  lab = schedule.warm_trips.value_or(0) / 16; if (lab) schedule.warm_trips = 0;
   if (!schedule.merge_in_cluster) schedule.splits = options.variant.split ? 2 : 0;
   set_schedule(kernel, schedule);
   program.variant.wide = options.variant.wide;

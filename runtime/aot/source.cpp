@@ -151,7 +151,7 @@ class Writer {
     line("    uint32_t box[5] = {{{}}};", fmt::join(map.box, ", "));
     if (map.edge >= 0) line("    box[{0}] = kiln_edge_of(extents[{0}], box[{0}]);", map.edge);
     line("    KILN_TRY(kiln_encode(call, &{}, call->arg[{}][0], {}, {}, extents, strides, box, {}, {}));\n  }}", name,
-         map.argument, cuda::map_type_code(map.element_bytes), map.box.size(),
+         map.argument, cuda::map_type_code(map.element_bytes, map.added), map.box.size(),
          cuda::map_swizzle_code(map.swizzle_bytes), cuda::map_promotion_code(map.is_stored));
   }
 

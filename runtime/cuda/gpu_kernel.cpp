@@ -42,7 +42,7 @@ class MapCache {
   static void encode(const PlainTensorMap& plain, EncodedMap& encoded) {
     constexpr std::array<std::uint32_t, 5> steps = {1, 1, 1, 1, 1};
     const Result result = driver().encode_tensor_map(
-        &encoded, map_type_code(static_cast<int>(plain.element_bytes)), plain.rank, plain.base, plain.extents,
+        &encoded, map_type_code(static_cast<int>(plain.element_bytes), plain.added), plain.rank, plain.base, plain.extents,
         plain.strides, plain.box, steps.data(), 0, map_swizzle_code(static_cast<int>(plain.swizzle_bytes)),
         map_promotion_code(plain.is_stored), 0);
     if (result == 0) return;
@@ -98,7 +98,9 @@ ArchName::ArchName(const std::string& arch) {
       *std::from_chars(arch.c_str() + std::min<std::size_t>(3, arch.size()), arch.c_str() + arch.size(), version).ptr;
 }
 
-int map_type_code(int element_bytes) { return element_bytes / 2; }
+int map_type_code(int element_bytes, DType added) {
+  return added == f16 ? 6 : added == f32 ? 7 : added == bf16 ? 9 : element_bytes / 2;
+}
 
 int map_swizzle_code(int swizzle_bytes) { return std::countr_zero(static_cast<unsigned>(swizzle_bytes) / 16); }
 

@@ -59,7 +59,7 @@ class GpuKernel {
 };
 
 /// The driver's numbers for a tensor map's element, swizzle and L2 promotion.
-int map_type_code(int element_bytes);
+int map_type_code(int element_bytes, DType added);
 int map_swizzle_code(int swizzle_bytes);
 constexpr int map_promotion_code(bool is_stored) { return is_stored ? 0 : 3; }  // none, or 256 bytes
 

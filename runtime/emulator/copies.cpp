@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <ranges>
 #include <utility>
@@ -13,8 +14,32 @@ namespace {
 
 constexpr int chunk_bytes = 16;
 
+// Other clusters may add to the same words at the same time. Like the hardware, it takes subnormal f32 for zero.
+void add(const Transfer& transfer, DType type) {
+  const int bits = bit_width(type);
+  const auto flushed = [&](std::uint32_t code) { return type == f32 && (code & 0x7f800000) == 0 ? code & 0x80000000 : code; };
+  for (int at = 0; at < transfer.bytes; at += 4) {
+    std::uint32_t terms = 0;
+    std::memcpy(&terms, transfer.from + at, 4);
+    const auto sum_with = [&](std::uint32_t old) {
+      std::uint32_t sums = 0;
+      for (int shift = 0; shift < 32; shift += bits) {
+        const auto value = [&](std::uint32_t word) { return decode_value(type, flushed(word >> shift & ~0U >> (32 - bits))); };
+        sums |= flushed(static_cast<std::uint32_t>(encode_value(type, value(old) + value(terms)))) << shift;
+      }
+      return sums;
+    };
+    const std::atomic_ref word(*reinterpret_cast<std::uint32_t*>(transfer.to + at));
+    for (std::uint32_t old = word; !word.compare_exchange_weak(old, sum_with(old));) continue;
+  }
+}
+
 void make(std::vector<Transfer>& transfers) {
   for (const Transfer& transfer : transfers) {
+    if (transfer.added) {
+      add(transfer, *transfer.added);
+      continue;
+    }
     if (transfer.valid > 0) std::memcpy(transfer.to, transfer.from, transfer.valid);
     std::memset(transfer.to + transfer.valid, 0, transfer.bytes - transfer.valid);
   }
@@ -105,7 +130,7 @@ std::vector<Chunk> chunks_of(const Thread& thread, const PlainTensorMap& map, in
 char* touch_chunk(Thread& thread, const MapParameter& map, Use use, const Chunk& chunk, int bytes,
                   std::uint32_t ticket) {
   if (map.region == nullptr) {
-    if (use == Use::tma_write) thread.report("out of bounds: TMA stores through the map of an empty tensor");
+    if (changes(use)) thread.report("out of bounds: TMA stores through the map of an empty tensor");
     return static_cast<char*>(map.map.base);
   }
   return touch_global(thread, {use, map.map.base, static_cast<std::int64_t>(2 * chunk.global), 2 * bytes,
@@ -203,8 +228,9 @@ void tma_prefetch(const Thread& thread, const void* map, std::span<const int> co
   check_box(thread, find_map(thread, map).map, 0, coordinates);
 }
 
-void tma_store(Thread& thread, int offset, const void* map, std::span<const int> coordinates) {
+void tma_store(Thread& thread, int offset, const void* map, bool adds, std::span<const int> coordinates) {
   const MapParameter& parameter = find_map(thread, map);
+  if (adds && !is_float(parameter.map.added)) thread.report("TMA adds through a map that names no float");
   if (std::ranges::min(coordinates) < 0)
     thread.report("a TMA store with a negative coordinate is an illegal instruction");
   Batch& batch = open_batch(thread, thread.stores, "a TMA store to finish reading", "a TMA store");
@@ -213,8 +239,8 @@ void tma_store(Thread& thread, int offset, const void* map, std::span<const int>
     if (chunk.valid == 0) continue;
     const char* from =
         touch_shared(thread, *thread.block, Use::tma_read, 2 * chunk.shared, 2 * chunk_bytes, batch.shared_ticket);
-    char* to = touch_chunk(thread, parameter, Use::tma_write, chunk, chunk_bytes, batch.global_ticket);
-    batch.transfers.push_back({to, from, chunk_bytes, chunk_bytes});
+    char* to = touch_chunk(thread, parameter, adds ? Use::tma_update : Use::tma_write, chunk, chunk_bytes, batch.global_ticket);
+    batch.transfers.push_back({to, from, chunk_bytes, chunk_bytes, adds ? std::optional(parameter.map.added) : std::nullopt});
   }
   if (thread.launch().ends_at_once()) make(batch.transfers);
 }

@@ -67,7 +67,7 @@ void arrive_after_copies(Thread& thread, int offset);
 const MapParameter& find_map(const Thread& thread, const void* address);
 void tma_load(Thread& thread, int offset, const void* map, int barrier, int mask, std::span<const int> coordinates);
 void tma_prefetch(const Thread& thread, const void* map, std::span<const int> coordinates);
-void tma_store(Thread& thread, int offset, const void* map, std::span<const int> coordinates);
+void tma_store(Thread& thread, int offset, const void* map, bool adds, std::span<const int> coordinates);
 void wait_stores(Thread& thread, int groups_left, bool only_reads);
 
 // mma.cpp and wgmma.cpp: tensor cores.

@@ -63,6 +63,7 @@ struct Transfer {
   char* to = nullptr;
   const char* from = nullptr;
   int bytes = 0, valid = 0;
+  std::optional<DType> added;  // it adds such floats
 };
 
 /// A thread's cp.async copies, or its TMA stores, that have not all been waited for.

@@ -180,7 +180,7 @@ char* touch_global(Thread& thread, const GlobalAccess& access) {
   const std::uintptr_t index = place / Cell::bytes;
   Cell& cell = thread.block->global_pages[index / Block::page_cells][index % Block::page_cells];
   const Access made = access_by(thread, access.use, nibble, access.nibbles, access.ticket);
-  if (overwrites(access.use) ? (made.nibbles & ~cell.written) != 0 : access.use == Use::update && !cell.updated) {
+  if (overwrites(access.use) ? (made.nibbles & ~cell.written) != 0 : updates(access.use) && !cell.updated) {
     cluster.note_progress();
   }
   if (const auto conflict = record(cell, made, thread.warp->order, cluster.tickets, Path::global_fence)) {

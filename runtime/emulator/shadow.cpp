@@ -75,9 +75,9 @@ void add_other(std::vector<Access>& others, const Access& access, const Observer
 }  // namespace
 
 std::string_view describe(Use use) {
-  constexpr std::array<std::string_view, 8> names = {"a read",          "a write",          "an atomic update",
+  constexpr std::array<std::string_view, 9> names = {"a read",          "a write",          "an atomic update",
                                                      "a cp.async read", "a cp.async write", "a TMA read",
-                                                     "a TMA write",     "a wgmma's read"};
+                                                     "a TMA write",     "a wgmma's read", "a TMA addition"};
   return names[static_cast<int>(use)];
 }
 
@@ -90,7 +90,7 @@ std::optional<Conflict> record(Cell& cell, const Access& access, const WarpOrder
   }
   if (changes(access.use) || cell.updated) {
     for (const Access& earlier : cell.others) {
-      const bool commute = !overwrites(access.use) && (earlier.use == Use::update) == (access.use == Use::update);
+      const bool commute = !overwrites(access.use) && updates(earlier.use) == updates(access.use);
       if (commute || (earlier.nibbles & access.nibbles) == 0) continue;
       if (auto conflict = observer.conflict_with(earlier, fence)) return conflict;
     }
@@ -102,7 +102,7 @@ std::optional<Conflict> record(Cell& cell, const Access& access, const WarpOrder
     cell.written |= access.nibbles;
   } else {
     add_other(cell.others, access, observer);
-    cell.updated = cell.updated || access.use == Use::update;
+    cell.updated = cell.updated || updates(access.use);
   }
   return std::nullopt;
 }

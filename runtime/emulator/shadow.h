@@ -11,13 +11,14 @@
 
 namespace kiln::runtime::emulator {
 
-/// The first three are the prelude's MemoryUse. The others are asynchronous, and the last three use the async proxy.
-enum class Use : std::uint8_t { read, write, update, copy_read, copy_write, tma_read, tma_write, wgmma_read };
+/// The first three are the prelude's MemoryUse. The others are asynchronous, and the last four use the async proxy.
+enum class Use : std::uint8_t { read, write, update, copy_read, copy_write, tma_read, tma_write, wgmma_read, tma_update };
 
 constexpr bool is_async(Use use) { return use >= Use::copy_read; }
 constexpr bool in_async_proxy(Use use) { return use >= Use::tma_read; }
 constexpr bool overwrites(Use use) { return use == Use::write || use == Use::copy_write || use == Use::tma_write; }
-constexpr bool changes(Use use) { return overwrites(use) || use == Use::update; }
+constexpr bool updates(Use use) { return use == Use::update || use == Use::tma_update; }
+constexpr bool changes(Use use) { return overwrites(use) || updates(use); }
 /// Such as "a TMA write".
 std::string_view describe(Use use);
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <vector>
+#include <kiln/dtype.h>
 
 namespace kiln::runtime {
 
@@ -28,6 +29,7 @@ struct PlainTensorMap {
   std::uint64_t extents[5] = {};
   std::uint64_t strides[4] = {};  // in bytes, for dimensions 1 and up
   bool is_stored = false;
+  DType added = u8;
 
   bool operator==(const PlainTensorMap&) const = default;
 };

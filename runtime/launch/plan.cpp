@@ -91,6 +91,7 @@ PlainTensorMap Plan::plain_map(int index, const Frame& frame, MapEncoder& encode
   plain.element_bytes = map.element_bytes;
   plain.swizzle_bytes = map.swizzle_bytes;
   plain.is_stored = map.is_stored;
+  plain.added = map.added;
   for (int axis = 0; axis < rank; ++axis) {
     plain.box[axis] = map.box[axis];
     plain.extents[axis] = frame.slots[maps_[index].extents[axis]];

@@ -24,6 +24,7 @@ struct TensorMap {
   int swizzle_bytes = 16;  // 16 means none
   int edge = -1;           // a dimension along which the box shrinks to what whole boxes leave over of the extent
   bool is_stored = false;  // through it, and never loaded
+  DType added = u8;        // the floats that are added through it, if any
 };
 
 /// One parameter of the `__global__` function.

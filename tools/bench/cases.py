@@ -22,7 +22,7 @@ class Case:
     family: str
     name: str
     flops: float
-    make: Callable[[], Inputs]  # `out` is the tensor, or list of tensors, that Kiln fills
+    make: Callable[[], Inputs]  # `out` is the tensor, or list of tensors, that Kiln fills; `adds` one that it adds to
     reference: Callable[[Inputs], torch.Tensor]
     peers: dict[str, Callable[[Inputs], Any]]
     kiln: Call | dict[str, Call]  # of several named configurations the fastest counts, as with the peers
@@ -349,16 +349,15 @@ def rowwise(op: str, rows: int, cols: int) -> Case:
 class Program:
     """A `Call` that runs a user's plain program, which is compiled when it is first needed."""
 
-    name: str
+    name: str  # of the file and the kernel, or "file/kernel"
     arguments: Callable[[Inputs], tuple[torch.Tensor, ...]]
     params: dict[str, Any]
 
     @cached_property
     def function(self) -> Any:
-        file = Path(__file__).resolve().with_name(f"{self.name}.cpp")
-        if not file.exists():
-            file = file.parents[2] / "tests" / "accept" / "programs" / file.name
-        return __import__("kiln").compile(file, self.name, **self.params)
+        root, parts = Path(__file__).resolve().parents[2], self.name.split("/")
+        files = (root / folder / f"{parts[0]}.cpp" for folder in ("tools/bench", "tests/accept/programs", "examples/gallery"))
+        return __import__("kiln").compile(next(filter(Path.exists, files)), parts[-1], **self.params)
 
     def __call__(self, _ops: Any, x: Inputs) -> None:
         self.function(*self.arguments(x))

@@ -34,6 +34,8 @@ def tensors(value: Any) -> list[torch.Tensor]:
 def relative_error(case: Case, run: Callable[[Inputs], Any], inputs: Inputs) -> float:
     for out in tensors(inputs.out):
         out.fill_(float("nan") if out.is_floating_point() else -(2**30))
+    for sums in tensors(getattr(inputs, "adds", None)):
+        sums.zero_()
     run(inputs)
     got = torch.cat([out.float().flatten() for out in tensors(inputs.out)])
     want = case.reference(inputs).flatten()

@@ -97,6 +97,12 @@ class Generator {
   void leave();
   void show(const Buffer& tile);
 
+  // loads.cpp
+  using RowIndex = std::function<Term(const Term&)>;
+  /// Gives each of a tile's `rows` one of a tensor's `extent`, or one out of range.
+  RowIndex row_index(int rows, int extent, const Term& first);
+  void copy_in_pieces(const Global& from, const Terms& start, const Buffer& to);
+
   // products.cpp
   Product plan_product(int m, int n);
   void small_product();

@@ -34,6 +34,8 @@ Generator::Product Generator::plan_product(int m, int n) {
   plan.a = choices_.chance(tuned_ ? 20 : 50) ? choices_.pick({e4m3, i8, f32, u8, e5m2, i4, f64, u4, e2m1, i16})
                                              : choices_.pick({f16, bf16});
   plan.b = choices_.chance(10) ? choices_.pick({f16, bf16, e4m3, e5m2, i8, u8, f32}) : plan.a;
+  if (tuned_ && bit_width(plan.a) <= 8 && choices_.chance(50)) plan.b = choices_.pick({f16, bf16});
+  if (!tuned_ && bit_width(plan.a) == 16 && choices_.chance(10)) plan.b = choices_.pick({e4m3, i8});
   plan.sums = plan.a == f64 ? f64 : is_integer(plan.a) && is_integer(plan.b) && !choices_.chance(10) ? i32 : f32;
   const int widest = std::max({bit_width(plan.a), bit_width(plan.b), 8});
   plan.k =
@@ -125,10 +127,10 @@ void Generator::tiled_product(const Global& out, int m, int n) {
 
 void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& size, const Term& row,
                              const Term& column) {
-  enum class Twist : std::uint8_t { none, views, table, gather, expanded, feedback, chained, kept };
-  const Twist twist = tuned_ && choices_.chance(60) ? choices_.pick({Twist::chained, Twist::chained, Twist::views})
-                      : choices_.chance(65)         ? static_cast<Twist>(choices_.between(1, 7))
-                                                    : Twist::none;
+  enum class Twist : std::uint8_t { none, views, table, gather, expanded, feedback, chained, kept, pieces, twin };
+  const Twist twist = tuned_ && choices_.chance(75) ? choices_.pick({Twist::chained, Twist::chained, Twist::views, Twist::gather, Twist::pieces, Twist::expanded, Twist::twin})
+                      : choices_.chance(65)         ? static_cast<Twist>(choices_.between(1, 9))
+ : Twist::none;
   const GemmOptions& options = plan.options;
   const bool ta = options.transpose_a, tb = options.transpose_b, sparse = plan.is_sparse();
   const int unit = sparse ? plan.per_word() : 1, halves = sparse ? 2 : 1, kept = plan.k / halves;
@@ -169,6 +171,13 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
     visible_.tiles.push_back(b);
   }
 
+  const RowIndex row_of = twist == Twist::gather && !sparse ? row_index(plan.m, size[0], row) : nullptr;
+  std::optional<Buffer> twin;
+  if (twist == Twist::twin && plan.m * plan.n <= 64 * threads_) {
+    twin.emplace(script_.tile(false, plan.sums, c.shape));
+    script_.fill(*twin, 0);
+  }
+
   auto chain = [&](const Term& step) {
     const DType type = tuned_ ? f16 : choices_.pick({f16, bf16, e4m3});
     const int width = plan.n;
@@ -182,12 +191,15 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
     script_.parallel({plan.m, width}, [&](const Terms& at) {
       script_.store(score, at, as(i32, score(at) - peak({at[0]})) % (small + 1));
     });
-    choices_.maybe(60, [&] {
-      script_.parallel({plan.m, width},
-                       [&](const Terms& at) { script_.store(c, at, c(at) * (as(i32, peak({at[0]})) % 2)); });
-    });
+    auto rescale = [&] {
+      script_.parallel({plan.m, width}, [&](const Terms& at) { script_.store(c, at, c(at) * (as(i32, peak({at[0]})) % 2)); });
+    };
+    const int place = choices_.below(4);
+    if (place == 0) rescale();
     script_.copy(score, weight);
+    if (place == 1) rescale();
     script_.gemm(weight, {}, v, c, {.transpose_b = turned});
+    if (place == 2) choices_.chance(50) ? rescale() : script_.along("reduce_sum", score, peak, 1);
   };
 
   auto trip = [&](const Term& index) {
@@ -195,17 +207,25 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
     visible_.integers.push_back(index);
     const Term step = twist == Twist::table ? script_.let(declare(Kind::input, i32, {8})({index})) : index;
     const Term a_row = feeds_back ? Term(0) : row;
-    if (twist == Twist::gather && !sparse) {
-      const Global rows = declare(Kind::input, u8, {size[0]});
+    if (row_of) {
+      const Term shift = choices_.chance(15) ? script_.run_time(choices_.pick({3, 16})) : Term(0);
+      const bool masks = choices_.chance(25);
       script_.parallel({a.shape[0], a.shape[1]}, [&](const Terms& at) {
         const Term &i = at[ta ? 1 : 0], &j = at[ta ? 0 : 1];
-        script_.store(a, at, A(oriented(ta, as(i32, rows({row + i})) * 7 + i, step * kept + j)));
+        const Term loaded = A(oriented(ta, row_of(i), step * kept + shift + j));
+        script_.store(a, at, masks ? choose(apply("<", i + step, plan.m - 3), loaded, as(plan.a, 0)) : loaded);
       });
+    } else if (twist == Twist::pieces && !sparse) {
+      copy_in_pieces(A, oriented(ta, a_row, step * kept), a);
     } else {
       script_.copy_in(A, oriented(ta, a_row, step * kept), a);
     }
     if (sparse) script_.copy_in(*E, oriented(options.transpose_meta, row, step * (plan.k / unit)), *meta);
-    script_.copy_in(B, oriented(tb, step * plan.k, column), b);
+    if (twist == Twist::pieces) {
+      copy_in_pieces(B, oriented(tb, step * plan.k, column), b);
+    } else {
+      script_.copy_in(B, oriented(tb, step * plan.k, column), b);
+    }
 
     const std::size_t before = visible_.tiles.size();
     if (!sparse) visible_.tiles.push_back(a);
@@ -214,10 +234,18 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
       chain(step);
     } else if (twist == Twist::expanded && !sparse) {
       const Buffer expanded = script_.tile(false, plan.b, a.shape);
-      each_element(a.shape, {}, [&](const Terms& at) {
-        script_.store(expanded, at, magnitude(as(f32, a(at)) * (element(i32) % 2)));
+      const int group = choices_.pick({kept, 16, 32});
+      const Global factors = declare(Kind::input, choices_.pick({f16, f32, i8}), oriented(tb, size[0], ceil_div(depth + 1, group)));
+      const bool is_regular = tuned_ || choices_.chance(50);
+      script_.parallel({a.shape[0], a.shape[1]}, [&](const Terms& at) {
+        const Term factor = is_regular ? as(i32, factors(oriented(tb, row + at[ta ? 1 : 0], (step * kept + at[ta ? 0 : 1]) / group)))
+                                       : as(i32, factors({at[1] % 3, step}));
+        script_.store(expanded, at, magnitude(as(f32, a(at)) * (factor % 2)));
       });
       script_.gemm(expanded, {}, b, c, options);
+    } else if (twin) {
+      script_.gemm(a, meta, b, c, options);
+      script_.gemm(a, meta, b, *twin, options);
     } else if (choices_.chance(8)) {
       script_.branch(condition(), [&] { script_.gemm(a, meta, b, c, options); });
     } else {
@@ -233,6 +261,7 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
   const Term count = choices_.chance(70) ? apply("ceil_div", script_.run_time(depth), plan.k) : Term(trips);
   script_.pipelined(count, tuned_ ? choices_.between(2, 4) : choices_.pick({2, 3, 4, 0, 5}),
                     [&](const Term& index) { scope([&] { trip(index); }); });
+  if (twin) script_.parallel({plan.m, plan.n}, [&](const Terms& at) { script_.store(c, at, c(at) + (*twin)(at)); });
 }
 
 void Generator::epilogue(const Buffer& c, const Global& out, const Terms& start) {
@@ -249,6 +278,12 @@ void Generator::epilogue(const Buffer& c, const Global& out, const Terms& start)
       const Term width = script_.run_time(out.shape[1] - choices_.below(out.shape[1]));
       return script_.copy_out(c, out.slice({{top, out.shape[0]}, {left, width}}), start);
     }
+    case 3:
+      // The block's own rows, in another order.
+      return script_.parallel({c.shape[0], c.shape[1]}, [&](const Terms& at) {
+        const Terms place{start[0] + (at[0] + 5) % c.shape[0], start[1] + at[1]};
+        out.type == f32 ? script_.update("add", out, place, as(f32, c(at))) : script_.store(out, place, c(at));
+      });
     case 6:
       return each_element(c.shape, {},
                           [&](const Terms& at) { script_.store(out, {start[0] + at[0], start[1] + at[1]}, c(at)); });

@@ -53,9 +53,9 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
     std::array scales = {sa, sb};
     if (problem.is_micro()) {
       const Settings tile = {{"lines", settings.take("expand_lines")}, {"depth", settings.take("expand_depth")}};
-      const auto expand = static_cast<Expand>(settings.take("expand"));
+      const bool both = settings.take("expand") != 0, right = settings.take("expand_right") != 0;
       for (const bool is_b : {false, true}) {
-        if (expand == Expand::none || (expand == Expand::right && is_b == (settings["swap"] != 0))) continue;
+        if (!both && (!right || is_b == (settings["swap"] != 0))) continue;
         sides.at(is_b) = expanded(launcher, problem, tile, is_b, sides.at(is_b), std::exchange(scales.at(is_b), std::nullopt));
       }
     }

@@ -10,6 +10,9 @@
 namespace kiln::ops {
 namespace {
 
+// Which microscaled sides go through the workspace. The right one is that which `swap` puts there.
+enum class Expand : std::uint8_t { none, both, right };
+
 constexpr int least_steps = 4;  // of one part of K
 
 // With more lines than this on both sides, expanding each element once in memory beats expanding it for each tile.
@@ -106,7 +109,8 @@ int run_of(const Machine& machine, const ScaledProblem& problem, const GemmChoic
 Settings settings_of(const Machine& machine, const ScaledProblem& problem, const GemmChoice& choice, Expand expand) {
   const Settings common = choice.settings();
   if (!problem.is_micro()) return common;
-  return common + Settings{{"expand", static_cast<int>(expand)},
+  return common + Settings{{"expand", expand == Expand::both},
+ {"expand_right", expand == Expand::right},
                            {"expand_lines", 16},
                            {"expand_depth", 512},
                            {"run", expand != Expand::none ? 2 : run_of(machine, problem, choice)}};

@@ -11,9 +11,6 @@
 
 namespace kiln::ops {
 
-/// Which microscaled sides go through the workspace. The right one is that which `swap` puts there.
-enum class Expand : std::uint8_t { none, both, right };
-
 /// The tile, `swap` and `splits`. For `mx32` and `nv16` also `expand`, which sends the operands through the workspace
 /// in tiles of `expand_lines` by `expand_depth`, and else the `run` of elements that a lane expands at once.
 Settings choose_scaled(const Machine& machine, const ScaledProblem& problem);

@@ -10,6 +10,8 @@
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
+#include "compiler/analysis/liveness.h"
+#include "compiler/analysis/loads.h"
 
 namespace kiln::compiler {
 
@@ -49,7 +51,7 @@ struct Axis {
 
 // Where a cluster lacks some of the author's blocks, the others repeat one without writing. That must be invisible.
 bool may_repeat_silently(tile::KernelOp kernel) {
-  if (holds<tile::AtomicOp, tile::PrintOp, tile::AssertOp, tile::InlineOp, scf::WhileOp>(kernel)) return false;
+  if (holds_atomics(kernel) || holds<tile::PrintOp, tile::AssertOp, tile::InlineOp, scf::WhileOp>(kernel)) return false;
   const Effects effects = effects_of(kernel);
   DenseSet<Value> written;
   for (const Effect& effect : effects) {
@@ -82,7 +84,7 @@ class Planner {
     if (!has_roles || schedule_.merge_in_cluster ||
         (schedule_.dispatch == Dispatch::automatic && !deals_its_own_work() && data_decides_length()))
       schedule_.dispatch = Dispatch::first_free;
-    if (schedule_.cluster == Schedule().cluster && schedule_.dispatch != Dispatch::first_free) choose_pairs();
+    if (schedule_.cluster == Schedule().cluster && schedule_.dispatch != Dispatch::first_free && fills_an_sm()) choose_pairs();
     form_cluster();
     if (schedule_.band == 0 && axes_.size() > 1 && axes_[0].common_bytes > 0 && axes_[1].common_bytes > 0)
       choose_band();
@@ -102,13 +104,29 @@ class Planner {
                         [&](tile::SmCountOp count) { return Influence(count.getResult()).ops.contains(grid_); });
   }
 
-  // Whether something that a block loads for itself decides how much it fetches.
+  // Whether something that a block loads for itself decides how much it fetches. It does not if it can only cut short
+  // loops whose length follows from the first index, as a sequence's end does in causal attention.
   bool data_decides_length() {
     SmallVector<Value> loaded;
     for (Operation* op : Influence(grid_.getIndices()).ops) {
       if (isa<tile::LoadOp>(op)) loaded.push_back(op->getResult(0));
     }
-    return Influence(loaded).steers_fetches;
+    const Influence data(loaded), place(grid_.getIndices()[0]);
+    SmallVector<Value> cut;
+    for (auto least : collect<arith::MinSIOp>(kernel_)) {
+      auto is_own = [&](Value side) { return place.ops.contains(side.getDefiningOp()) && !data.ops.contains(side.getDefiningOp()) && !llvm::is_contained(loaded, side); };
+      if (data.ops.contains(least) && llvm::any_of(least->getOperands(), is_own)) cut.push_back(least);
+    }
+    const Influence only_cut(cut);
+    auto is_cut = [&](scf::ForOp loop) { return only_cut.ops.contains(loop) && !loads_in(loop).empty(); };
+    return data.steers_fetches && llvm::none_of(collect<scf::ForOp>(kernel_), is_cut);
+  }
+
+  // Clusters of blocks that could share an SM are packed onto few SMs.
+  bool fills_an_sm() {
+    constexpr int large = 128 * 128;
+    return 2 * plan_shared(kernel_).bytes > target_of(kernel_).shared_per_block ||
+           llvm::any_of(collect<tile::MmaOp>(kernel_), [](tile::MmaOp mma) { return mma.getC().getType().getSize() >= large; });
   }
 
   // Along the axis on which two blocks have most in common.

@@ -90,14 +90,13 @@ bool rewrite(Builder& builder, tile::SortOp op) {
     for (auto [word, tile] : llvm::zip(words, keys)) builder.make<tile::StoreOp>(word, tile, at);
   });
   builder.make<tile::SortKeysOp>(keys, sorted, /*buffer=*/Value(), axis);
+  // One loop reads all words, so that they get one layout.
+  const Value places = op.getWhere() ? builder.alloc(i32, kept, /*shared=*/false, "places") : Value();
   builder.parallel(kept, "store the sorted elements", [&](ValueRange at) {
     builder.make<tile::StoreOp>(format.element_of(builder.load(sorted.front(), at)), op.getTo(), at);
+    if (places) builder.make<tile::StoreOp>(format.place_of(builder.load(sorted.back(), at)), places, at);
   });
-  if (!op.getWhere()) return true;
-  builder.parallel(kept, "store the places", [&](ValueRange at) {
-    const Value place = format.place_of(builder.load(sorted.back(), at));
-    builder.make<tile::StoreOp>(builder.convert(place, i32, dtype_of(op.getWhere())), op.getWhere(), at);
-  });
+  if (places) builder.copy(places, op.getWhere());
   return true;
 }
 

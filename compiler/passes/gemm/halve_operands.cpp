@@ -11,6 +11,7 @@
 namespace kiln::compiler {
 
 using namespace mlir;
+extern thread_local int lab;
 
 namespace {
 
@@ -26,9 +27,10 @@ tile::ParallelOp maker_of(tile::GemmOp gemm) {
 }
 
 void halve(tile::GemmOp gemm, tile::ParallelOp maker, scf::ForOp loop) {
-  const int half = static_cast<int>(gemm.getK()) / 2;
+  if (lab & 8) return;
+  const int half = lab & 16 ? 32 : lab & 32 ? 16 : static_cast<int>(gemm.getK()) / 2;
   const Value whole = gemm.getA();
-  for (const int start : {0, half}) {
+  for (int start = 0; start < gemm.getK(); start += half) {
     Builder builder(maker);
     builder.setInsertionPoint(loop);
     const Value a = builder.alloc(dtype_of(whole), {gemm.getM(), half}, /*shared=*/false, name_of(whole));

@@ -17,25 +17,27 @@ namespace {
 
 constexpr int sector_bytes = 32, batch_bytes = 2048;  // for each warp
 
-// A loop of two axes whose one access to a written tensor stores a window.
+// A loop of two axes whose one access to a written tensor stores a window, or adds to one.
 struct WindowStore {
   tile::ParallelOp loop;
-  tile::StoreOp store;
+  ElementAccess store;
   SmallVector<int> axes;  // for each of the loop's, the tensor's
   int unit_axis = 0;      // of the loop
 };
 
-std::optional<WindowStore> find_window(tile::ParallelOp loop, tile::StoreOp store) {
+std::optional<WindowStore> find_window(tile::ParallelOp loop, const ElementAccess& store) {
+  auto atomic = dyn_cast<tile::AtomicOp>(store.op);
+  if (!store.writes || store.op->getParentOp() != loop || (atomic && !adds_floats(atomic))) return std::nullopt;
   const LoopIndexing indexing(loop);
-  const Value tensor = store.getMemory();
+  const Value tensor = store.memory;
   if (!is_tensor(tensor) || bits_of(tensor) < 8 || !indexing.is_arithmetic(tensor) ||
       has_hidden_effects(loop))
     return std::nullopt;
   if (llvm::any_of(effects_of(loop),
-                   [&](const Effect& effect) { return effect.op != store && may_alias(effect.root, root_of(tensor)); }))
+                   [&](const Effect& effect) { return effect.op != store.op && may_alias(effect.root, root_of(tensor)); }))
     return std::nullopt;
-  const auto axes = window_axes(loop, indexing, *ElementAccess::of(store));
-  if (!axes || !llvm::all_of(store.getIndices(), [&](Value index) { return indexing.is_arithmetic(index); }))
+  const auto axes = window_axes(loop, indexing, store);
+  if (!axes || !llvm::all_of(store.indices, [&](Value index) { return indexing.is_arithmetic(index); }))
     return std::nullopt;
   WindowStore window{loop, store, *axes};
   const auto* unit = llvm::find(window.axes, unit_axis_of(tensor));
@@ -54,15 +56,15 @@ int run_of(const layout::Digits& digits, int axis) {
 }
 
 SmallVector<Value> start_of(Builder& builder, WindowStore window) {
-  return values_at_start(builder, window.loop, window.store.getIndices());
+  return values_at_start(builder, window.loop, window.store.indices);
 }
 
 // Makes the loop store into `tile`. Returns the tensor.
 Value redirect(WindowStore window, Value tile) {
-  const Value tensor = window.store.getMemory();
-  window.store.getMemoryMutable().set(tile);
-  window.store.getIndicesMutable().assign(window.loop.getBody()->getArguments());
-  return tensor;
+  Operation* store = window.store.op;
+  Builder(store).make<tile::StoreOp>(store->getOperand(0), tile, window.loop.getBody()->getArguments());
+  store->erase();
+  return window.store.memory;
 }
 
 tile::ParallelOp store_window(Builder& builder, const WindowStore& window, Value tile, Value tensor,
@@ -82,7 +84,7 @@ struct Piece {
 // Nothing if the team's elements do not fall into whole rectangles.
 std::optional<Piece> piece_of(WindowStore window, int warps) {
   const layout::Fragment& layout = *layout_of(window.loop);
-  const int unit = window.unit_axis, other = 1 - unit, bytes = bits_of(window.store.getMemory()) / 8;
+  const int unit = window.unit_axis, other = 1 - unit, bytes = bits_of(window.store.memory) / 8;
   if (layout.has_replicas() || layout.span(0) != window.loop.getShape()[0] ||
       layout.span(1) != window.loop.getShape()[1])
     return std::nullopt;
@@ -108,7 +110,7 @@ std::optional<Piece> piece_of(WindowStore window, int warps) {
 // Short lines cost L2 more than a warpgroup's barriers cost the SM.
 std::optional<Piece> piece_of(const WindowStore& window) {
   const std::optional<Piece> own = piece_of(window, 1), common = piece_of(window, 4);
-  return own && common && common->line > own->line ? common : own;
+  return own && common && common->line > own->line && !window.store.reads ? common : own;
 }
 
 class Stager {
@@ -117,19 +119,20 @@ class Stager {
 
   void stage(WindowStore window) {
     if (has_roles_) return by_tma(window);
+    if (window.store.reads) return;
     const layout::Fragment& layout = *layout_of(window.loop);
     layout::Digits in_one_store = layout.lane;
     in_one_store.push_back({run_of(layout.reg, window.unit_axis), window.unit_axis, 1});
-    const int64_t stored_bytes = run_of(in_one_store, window.unit_axis) * bits_of(window.store.getMemory()) / 8;
+    const int64_t stored_bytes = run_of(in_one_store, window.unit_axis) * bits_of(window.store.memory) / 8;
     if (stored_bytes < sector_bytes &&
-        stored_bytes * 8 < window.loop.getShape()[window.unit_axis] * bits_of(window.store.getMemory()))
+        stored_bytes * 8 < window.loop.getShape()[window.unit_axis] * bits_of(window.store.memory))
       by_threads(window);
   }
 
  private:
   void by_threads(WindowStore window) {
     const layout::Shared layout =
-        layout::Shared::choose(window.loop.getShape(), bits_of(window.store.getMemory()), window.unit_axis);
+        layout::Shared::choose(window.loop.getShape(), bits_of(window.store.memory), window.unit_axis);
     // It will take the place of tiles that are dead by then, and should not cost a resident block.
     constexpr int64_t negligible = 16 << 10;
     if (layout.bytes() >
@@ -137,8 +140,8 @@ class Stager {
       return;
     Builder builder(window.loop);
     const SmallVector<Value> start = start_of(builder, window);
-    const Value staged = builder.alloc(dtype_of(window.store.getMemory()), window.loop.getShape(), /*shared=*/true,
-                                       name_of(window.store.getMemory()) + "_staged");
+    const Value staged = builder.alloc(dtype_of(window.store.memory), window.loop.getShape(), /*shared=*/true,
+                                       name_of(window.store.memory) + "_staged");
     set_layout(staged.getDefiningOp(), layout);
     builder.setInsertionPointAfter(window.loop);
     store_window(builder, window, staged, redirect(window, staged), start);
@@ -149,9 +152,9 @@ class Stager {
     if (!piece) return;
     Builder builder(window.loop);
     const SmallVector<Value> start = start_of(builder, window);
-    const DType type = dtype_of(window.store.getMemory());
+    const DType type = dtype_of(window.store.memory);
     const SmallVector<int> axes{window.axes[1 - window.unit_axis], window.axes[window.unit_axis]};
-    const Transfer transfer{window.store.getMemory(), start, axes,
+    const Transfer transfer{window.store.memory, start, axes,
                             layout::Shared::choose({{piece->lines, piece->line}}, bit_width(type), 1)};
     const Int usable = transfer.obstacle_to_tma().empty() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
     if (usable.is(0)) return;
@@ -169,7 +172,7 @@ class Stager {
         usable,
         [&] {
           window.loop->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
-          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes, piece->warps);
+          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes, piece->warps).setAdds(window.store.reads);
         },
         [&] { builder.clone(*window.loop); });
     redirect(window, result);
@@ -195,9 +198,9 @@ void stage_stores(tile::KernelOp kernel) {
   Stager stager(kernel);
   for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
     if (!loop.getLayout() || loop.getShape().size() != 2) continue;
-    for (tile::StoreOp store : llvm::to_vector(loop.getBody()->getOps<tile::StoreOp>())) {
+    for (const ElementAccess& store : accesses_in(loop)) {
       const auto window = find_window(loop, store);
-      const bool transposes = window && run_of(layout_of(loop)->reg, 1 - window->unit_axis) * bits_of(store.getMemory()) >= 8 * layout::vector_bytes;
+      const bool transposes = window && run_of(layout_of(loop)->reg, 1 - window->unit_axis) * bits_of(store.memory) >= 8 * layout::vector_bytes;
       if (window && (has_accumulators || transposes)) stager.stage(*window);
     }
   }

@@ -52,10 +52,8 @@ std::optional<ElementAccess> write_of(tile::ParallelOp loop) {
   });
   if (writes.size() != 1 || !writes[0].writes || writes[0].op->getParentOp() != loop || has_hidden_effects(loop))
     return std::nullopt;
-  auto atomic = dyn_cast<tile::AtomicOp>(writes[0].op);
-  const bool adds_vectors = atomic && atomic.getKind() == tile::AtomicKind::add && atomic.use_empty() &&
-                            llvm::is_contained({f32, f16, bf16}, dtype_of(writes[0].memory)) && target_of(loop).has_vector_atomics();
-  return !atomic || adds_vectors ? std::optional(writes[0]) : std::nullopt;
+  const bool adds_vectors = adds_floats(writes[0].op) && target_of(loop).has_vector_atomics();
+  return !writes[0].reads || adds_vectors ? std::optional(writes[0]) : std::nullopt;
 }
 
 void widen(tile::ParallelOp loop, const ElementAccess& write) {

@@ -36,7 +36,7 @@ Operation* statement_before(scf::ForOp loop, Operation* alloc) {
 void defer_stores(tile::KernelOp kernel) {
   const SmallVector<tile::FlushOp> flushes = collect<tile::FlushOp>(kernel);
   // Whatever must see the stores has a barrier that drains them, or is an atomic.
-  if (flushes.size() != 1 || holds<tile::AtomicOp>(kernel) ||
+  if (flushes.size() != 1 || holds_atomics(kernel) ||
       llvm::any_of(collect<tile::BarrierOp>(kernel), [](tile::BarrierOp barrier) { return barrier.getDrain(); }))
     return;
   tile::FlushOp flush = flushes[0];

@@ -31,6 +31,7 @@ struct Touch {
   bool by_first_thread = false;
   bool orders_all = false;  // an ordering atomic, which stands for every tensor that is written
   bool by_tma = false;
+  bool adds = false;  // by TMA, in any order with others that do
 
   bool operator==(const Touch&) const = default;
 };
@@ -49,7 +50,7 @@ bool overlap(const Place& a, const Place& b) {
 bool clash(ArrayRef<Touch> earlier, ArrayRef<Touch> later) {
   return llvm::any_of(earlier, [&](const Touch& a) {
     return llvm::any_of(later, [&](const Touch& b) {
-      if (a.by_first_thread && b.by_first_thread) return false;
+      if ((a.by_first_thread && b.by_first_thread) || (a.adds && b.adds)) return false;
       if ((a.orders_all || b.orders_all) && a.place.tensor && b.place.tensor) return true;
       return (a.writes || b.writes) && overlap(a.place, b.place);
     });
@@ -115,11 +116,12 @@ class Barriers {
     if ((isa<tile::WaitOp, tile::ReleaseOp>(op) && !ends_stores) || op->hasAttr(settled_attribute)) return summary;
     auto loop = dyn_cast<tile::ParallelOp>(op);
     const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();
+    auto flush = dyn_cast<tile::FlushOp>(op);
     const std::optional<Load> load = Load::of(op);
     for (const Effect& effect : effects_of(op)) {
       if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
       const Touch touch{places_.at(effect.root), effect.writes, single, is_ordering_atomic(effect.op),
-                        isa<tile::FlushOp>(op)};
+                        flush != nullptr, flush && flush.getAdds() && is_tensor(effect.root)};
       if (touch.by_tma && !touch.place.tensor) {
         add(summary.exposed, touch);  // each team has its own part of the staging tile, and nothing takes it over
         continue;
@@ -210,7 +212,7 @@ class Barriers {
 
   static bool has_plain_access(Value root) {
     return !llvm::all_of(users_of(root), llvm::IsaPred<tile::FlushOp>) ||
-           holds<tile::AtomicOp>(kernel_of(root.getDefiningOp()));
+           holds_atomics(kernel_of(root.getDefiningOp()));
   }
 
   Summary of_sequence(ArrayRef<Operation*> ops, bool repeats, bool trips_are_blocks) {

@@ -1,4 +1,5 @@
 #include "compiler/passes/pipelining/dependence.h"
+#include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
 
@@ -10,6 +11,11 @@ bool feeds(Operation* source, Operation* user) {
   return llvm::any_of(source->getUsers(), [&](Operation* each) { return user->isAncestor(each); });
 }
 
+// Hidden effects leave tiles alone, but for those of a barrier.
+bool reaches_out(Operation* op) {
+  return has_hidden_effects(op) || llvm::any_of(effects_of(op), [](const Effect& effect) { return is_tensor(effect.root); });
+}
+
 }  // namespace
 
 Statements statements_between(Operation* first, Operation* end) {
@@ -19,9 +25,9 @@ Statements statements_between(Operation* first, Operation* end) {
 }
 
 bool are_ordered(Operation* a, Operation* b) {
-  if (feeds(a, b) || feeds(b, a)) return true;
+  if (feeds(a, b) || feeds(b, a) || holds<tile::BarrierOp, tile::MeetOp>(a) || holds<tile::BarrierOp, tile::MeetOp>(b)) return true;
   if (isMemoryEffectFree(a) || isMemoryEffectFree(b)) return false;
-  return has_hidden_effects(a) || has_hidden_effects(b) || conflict(effects_of(a), effects_of(b));
+  return (has_hidden_effects(a) && reaches_out(b)) || (has_hidden_effects(b) && reaches_out(a)) || conflict(effects_of(a), effects_of(b));
 }
 
 Statements tied_to(ArrayRef<Operation*> seeds, ArrayRef<Operation*> candidates) {

@@ -8,6 +8,7 @@
 namespace kiln::compiler {
 
 using namespace mlir;
+extern thread_local int lab;
 
 namespace {
 
@@ -50,8 +51,8 @@ void fill(scf::ForOp loop) {
   const Statements after = statements_between(last, loop.getBody()->getTerminator());
   const auto* work = llvm::find_if(after, is_work);
   if (work == after.end()) {
-    if (!getenv("NO_A")) sink_work(earlier, last);
-  } else if (are_ordered(last, *work) && !getenv("NO_B")) {
+    if (!(lab & 2)) sink_work(earlier, last);
+  } else if (are_ordered(last, *work) && !(lab & 2)) {
     sink_gemm(earlier, last, loop);
   }
 }

@@ -45,8 +45,12 @@ void unstage(tile::FlushOp flush) {
   builder.setInsertionPoint(store);
   SmallVector<Value> indices(flush.getIndices());
   for (auto [axis, step] : llvm::zip(flush.getAxes(), store.getIndices())) indices[axis] = builder(indices[axis]) + step;
-  store.getMemoryMutable().set(flush.getTensor());
-  store.getIndicesMutable().assign(indices);
+  if (flush.getAdds()) {
+    builder.make<tile::AtomicOp>(store.getValue().getType(), tile::AtomicKind::add, store.getValue(), flush.getTensor(), indices, Value());
+  } else {
+    builder.make<tile::StoreOp>(store.getValue(), flush.getTensor(), indices);
+  }
+  store.erase();
   flush.erase();
 }
 

@@ -24,6 +24,12 @@ template <class T, class Update> KILN_INLINE T fetch_update(T* cell, Update upda
 // @provides hides_subnormals
 // The instructions that add to an f32 flush subnormal numbers. That cannot show beside a term this large.
 KILN_INLINE bool hides_subnormals(f32 x) { return fabsf(x) >= 0x1p-100f; }
+template <int N> KILN_INLINE bool hides_subnormals(const Vec<f32, N>& x) {
+  bool all = true;
+#pragma unroll
+  for (int i = 0; i < N; ++i) all &= hides_subnormals(x[i]);
+  return all;
+}
 
 // @provides fetch_add if f32
 KILN_INLINE f32 fetch_add(f32* cell, f32 x) {
@@ -98,12 +104,14 @@ template <class T, int N> KILN_INLINE void add_vector(T* cells, const Vec<T, N>&
 template <class T, int N> KILN_INLINE void add_global(T* base, i64 offset, const Vec<T, N>& x) {
   T* const cells = (T*)global_bytes<MemoryUse::update, N>(base, offset);
   if constexpr (is_same<T, f32>) {
-    bool at_once = true;
+    if (__builtin_expect(hides_subnormals(x), 1)) return add_vector(cells, x);
+#pragma unroll 1
+    for (int i = 0; i < N; ++i) {
+      f32 term = x[0];
 #pragma unroll
-    for (int i = 0; i < N; ++i) at_once &= hides_subnormals(x[i]);
-    if (at_once) return add_vector(cells, x);
-#pragma unroll
-    for (int i = 0; i < N; ++i) fetch_add(cells + i, x[i]);
+      for (int j = 1; j < N; ++j) term = i == j ? x[j] : term;
+      fetch_add(cells + i, term);
+    }
   } else {
     add_vector(cells, x);
   }

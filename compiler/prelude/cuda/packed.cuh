@@ -128,19 +128,34 @@ template <> struct Packed<bf16, i8> : ByteToBf16<true> {};
 template <> struct Packed<bf16, u8> : ByteToBf16<false> {};
 
 // @provides NibbleToHalf
-// A nibble combined with `zero` reads as `zero` more than its value.
+// A nibble combined with `zero` reads as `zero` more than its value. In f16 the high one of a byte can stay where it is,
+// and then counts sixteenfold. `less` is a small whole number that is taken off for nothing.
 template <class To, u32 zero, u32 one> struct NibbleToHalf {
   enum : int { count = 8 };
-  static KILN_INLINE Vec<To, 8> apply(const u32* x) {
+  static KILN_INLINE Vec<To, 8> apply(const u32* x, To less = {}) {
+    constexpr bool stays = is_same<To, f16>;
+    constexpr u32 magic = stays ? zero | ((zero & 0xff00) | (zero & 8) << 4) << 16 : zero * 0x10001;
+    constexpr u32 scale = stays ? one | 0x2c000000 : one * 0x10001;
+    constexpr u32 offset = stays ? zero | (0x5400 | (zero & 8) << 4) << 16 : zero * 0x10001;
+    const u32 bias = fma_pair(less.bits * 0x10001, (one | 0x8000) * 0x10001, offset | 0x80008000, To{});
     Vec<To, 8> result;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const u32 biased = and_xor(permute_bytes(*x, *x >> 4, 0x0400 + 0x0101 * i), 0x000f000f, zero * 0x10001);
-      result.words[i] = fma_pair(biased, one * 0x10001, (zero | 0x8000) * 0x10001, To{});
+      const u32 both = permute_bytes(*x, stays ? *x : *x >> 4, 0x0400 + 0x0101 * i);
+      result.words[i] = fma_pair(and_xor(both, stays ? 0x00f0000f : 0x000f000f, magic), scale, bias, To{});
     }
     return result;
   }
 };
+
+// @provides convert_less
+// The elements of `x` as `To`, less a small whole number.
+template <class To, class From, int N> KILN_INLINE Vec<To, N> convert_less(const Vec<From, N>& x, To less) {
+  Vec<To, N> result = convert<To>(x);
+#pragma unroll
+  for (int i = 0; i < N; i += 8) result.set_part(i, Packed<To, From>::apply(x.template part<8>(i).words, less));
+  return result;
+}
 
 // @provides convert if f16 i4
 template <> struct Packed<f16, i4> : NibbleToHalf<f16, 0x6408, 0x3c00> {};

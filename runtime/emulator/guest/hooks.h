@@ -89,7 +89,7 @@ struct Hooks {
   // `mask` is -1 without multicast.
   void (*tma_load)(int offset, const void* map, int barrier, int mask, const int* coordinates, int rank);
   void (*tma_prefetch)(const void* map, const int* coordinates, int rank);
-  void (*tma_store)(int offset, const void* map, const int* coordinates, int rank);
+  void (*tma_store)(int offset, const void* map, bool adds, const int* coordinates, int rank);
   void (*mma)(MatrixOperands* operands);
   void (*wgmma)(MatrixOperands* operands);
 

@@ -64,6 +64,7 @@ inline void check_range(const char* text, i64 x, i64 low, i64 high, char* = null
 
 // Memory.
 inline i32 shared_origin() { return 0; }
+inline void keep_order(i32) {}
 inline u32 shared_address(i32 offset) { return kiln_guest::shared_base + offset; }
 template <MemoryUse use, int bits>
 char* shared_bytes(i32 offset, int high = 0) {
@@ -134,10 +135,10 @@ void tma_prefetch(const TensorMap& map, Index... index) {
   const i32 coordinates[] = {i32(index)...};
   kiln_hooks->tma_prefetch(&map, coordinates, sizeof...(index));
 }
-template <class... Index>
+template <bool adds = false, class... Index>
 void tma_store(i32 offset, const TensorMap& map, Index... index) {
   const i32 coordinates[] = {i32(index)...};
-  kiln_hooks->tma_store(offset, &map, coordinates, sizeof...(index));
+  kiln_hooks->tma_store(offset, &map, adds, coordinates, sizeof...(index));
 }
 KILN_TAKES_NONE(commit_stores)
 KILN_TAKES_CONSTANT(wait_store_reads)

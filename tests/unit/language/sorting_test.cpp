@@ -124,6 +124,22 @@ TEST_P(Sorting, ConvertsFirstAndMayOverlap) {
             (Numbers{-1, 9, 2, 9, 2, 0, 1, 3}));
 }
 
+// An `f64` and its place take two words, and these results want them in different threads.
+TEST_P(Sorting, ValuesAndPlacesMayDifferInLayout) {
+  const Case each{f64, {4, 64}, 1, 32, 32, true};
+  const Numbers x = numbers({4, 64}, 20);
+  EXPECT_EQ(run(32, {f64, {4, 64}}, x, each.out(),
+                [](Tensor X, Tensor Y) {
+                  const Tile values = fragment(f64, {4, 32}, {.layout = FragmentLayout{{{4, 0, 1}}, {{32, 1, 1}}}});
+                  const Tile places =
+                      fragment(i32, {4, 32}, {.layout = FragmentLayout{{{4, 1, 1}}, {{8, 1, 4}, {4, 0, 1}}}});
+                  top_k(loaded(X, {4, 64}), values, places, 1);
+                  copy(values, Y.at(0, 0, 0));
+                  copy(places, Y.at(1, 0, 0));
+                }),
+            each.wanted(x));
+}
+
 TEST(Barriers, FewForASort) {
   auto barriers = [](Case each, const char* arch) {
     each.with_places = false;

@@ -148,15 +148,23 @@ template <class... Index> KILN_INLINE void tma_prefetch(const TensorMap& map, In
 }
 
 // @provides tma_store
-template <class... Index>
+template <bool adds = false, class... Index>
 KILN_INLINE void tma_store(i32 offset, const TensorMap& map, Index... index) {
   const i32 c[5] = {i32(index)...};
-#define KILN_COPY(d, at) \
-  asm volatile("cp.async.bulk.tensor." d ".global.shared::cta.bulk_group [%5, " at "], [%6];" \
+#define KILN_WRITE(form, at) \
+  asm volatile(form ".bulk_group [%5, " at "], [%6];" \
                :: "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), "l"(&map), \
                   "r"(shared_address(offset)) : "memory")
-  KILN_BY_RANK(sizeof...(index), KILN_COPY);
+#define KILN_COPY(d, at) KILN_WRITE("cp.async.bulk.tensor." d ".global.shared::cta", at)
+#define KILN_ADD(d, at) KILN_WRITE("cp.reduce.async.bulk.tensor." d ".global.shared::cta.add", at)
+  if constexpr (adds) {
+    KILN_BY_RANK(sizeof...(index), KILN_ADD);
+  } else {
+    KILN_BY_RANK(sizeof...(index), KILN_COPY);
+  }
+#undef KILN_WRITE
 #undef KILN_COPY
+#undef KILN_ADD
 }
 
 // @provides commit_stores
@@ -179,6 +187,13 @@ KILN_INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;
 // @provides wgmma_wait
 template <int N> KILN_INLINE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(N) : "memory");
+}
+
+// @provides keep_order
+// ptxas moves a wait for a wgmma up past the arithmetic that should hide it, but not past a loop. `zero` must be one
+// that it cannot foresee.
+KILN_INLINE void keep_order(i32 zero) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; again: @p nanosleep.u32 0; @p bra again;}" :: "r"(zero) : "memory");
 }
 
 // @provides pin
