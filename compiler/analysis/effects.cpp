@@ -2,6 +2,7 @@
 
 #include <mlir/IR/Matchers.h>
 
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
@@ -71,7 +72,8 @@ bool adds_floats(Operation* op) {
 }
 
 bool holds_atomics(Operation* op) {
-  return holds<tile::AtomicOp>(op) || llvm::any_of(collect<tile::FlushOp>(op), [](tile::FlushOp flush) { return flush.getAdds(); });
+  return holds<tile::AtomicOp>(op) ||
+         llvm::any_of(collect<tile::FlushOp>(op), [](tile::FlushOp flush) { return flush.getAdds(); });
 }
 
 bool is_ordering_atomic(Operation* op) {
@@ -139,7 +141,8 @@ bool may_outlast_trip(Operation* mma, Operation* loop) {
   };
   return llvm::none_of(effects_of(mma), [&](const Effect& effect) {
     auto interferes = [&](Operation* user) {
-      return loop->isAncestor(user) && !isa<tile::MmaOp, tile::MmaWaitOp>(user) && (effect.writes || !follows_gemm(user));
+      return loop->isAncestor(user) && !isa<tile::MmaOp, tile::MmaWaitOp>(user) &&
+             (effect.writes || !follows_gemm(user));
     };
     return loop->isAncestor(effect.root.getDefiningOp()) ||
            (is_fragment(effect.root) && llvm::any_of(users_of(effect.root), interferes));
@@ -160,6 +163,14 @@ Operation* feeder_of(Operation* op) {
   if (!loop || !isa<tile::ParallelOp>(loop) || !overwrites(loop, flush.getTile())) return nullptr;
   auto is_other_write = [&](const Effect& effect) { return effect.writes && effect.root != flush.getTile(); };
   return llvm::none_of(effects_of(loop), is_other_write) ? loop : nullptr;
+}
+
+bool is_fallback(Operation* statement) {
+  auto branch = dyn_cast<scf::IfOp>(statement->getParentOp());
+  return branch && statement->getBlock() == branch.elseBlock() &&
+         llvm::any_of(collect<Operation*>(branch), [&](Operation* op) {
+           return isa<tile::FlushOp, tile::FetchOp>(op) && op->getLoc() == without_name(statement->getLoc());
+         });
 }
 
 Operation* statement_of(Operation* op) {

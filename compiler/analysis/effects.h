@@ -46,8 +46,8 @@ mlir::Operation* clear_before(mlir::Operation* op, mlir::Value root);
 /// The ops that use `root` or a part of it, other than those that make the parts.
 llvm::SmallVector<mlir::Operation*> users_of(mlir::Value root);
 
-/// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its sums, and its operands
-/// live on.
+/// Whether a wgmma may run on into the next trip of the loop around it: nothing else in it touches its sums, and its
+/// operands live on.
 bool may_outlast_trip(mlir::Operation* mma, mlir::Operation* loop);
 
 /// The statements in `op` that write a tensor.
@@ -55,6 +55,9 @@ llvm::SetVector<mlir::Operation*> tensor_writers_in(mlir::Operation* op);
 
 /// If `op` is a `tile.flush`, the parallel loop just before it that does nothing but compute its fragment.
 mlir::Operation* feeder_of(mlir::Operation* op);
+
+/// Whether a statement stands by for a window that TMA may turn out not to take.
+bool is_fallback(mlir::Operation* statement);
 
 /// The statement that `op` is or is in: the enclosing `tile.parallel`, if there is one.
 mlir::Operation* statement_of(mlir::Operation* op);

@@ -1,7 +1,7 @@
 #include "compiler/analysis/influence.h"
 
-#include "compiler/support/attributes.h"
 #include "compiler/analysis/loads.h"
+#include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
 

@@ -37,7 +37,9 @@ std::optional<CopyLoop> CopyLoop::of(Operation* op) {
   if (!loop || has_hidden_effects(op)) return std::nullopt;
   const Effects effects = effects_of(op);
   const auto* write = llvm::find_if(effects, [](const Effect& effect) { return effect.writes; });
-  auto is_other = [&](const Effect& effect) { return &effect != write && (effect.writes || effect.root == write->root); };
+  auto is_other = [&](const Effect& effect) {
+    return &effect != write && (effect.writes || effect.root == write->root);
+  };
   if (write == effects.end() || !is_shared(write->root) || llvm::any_of(effects, is_other)) return std::nullopt;
   CopyLoop copy{.store = dyn_cast<tile::StoreOp>(write->op)};
   if (!copy.store || copy.store->getParentOp() != op) return std::nullopt;

@@ -1,7 +1,7 @@
 #include "compiler/analysis/transfers.h"
 
-#include "compiler/support/attributes.h"
 #include "compiler/analysis/facts.h"
+#include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
 
@@ -97,7 +97,8 @@ std::string Transfer::obstacle_to_tma() const {
   if (!is_straight())
     return "the tile is not contiguous along the axis that " + name + " is; help: let it cover that axis";
   if (!has_whole_lines)
-    return "the slice is not made of whole lines of its tile; help: cut the first axis at multiples of 8, or the last at 32 bytes";
+    return "the slice is not made of whole lines of its tile; help: cut the first axis at multiples of 8, or the last "
+           "at 32 bytes";
   if (layout.line_bytes % layout::vector_bytes != 0 || layout.shape[layout.unit_axis] * layout.bits % 8 != 0)
     return "the tile's rows are no multiple of 16 bytes; help: widen the tile";
   const bool fits = llvm::all_of(llvm::enumerate(box()), [&](auto extent) {
@@ -106,7 +107,8 @@ std::string Transfer::obstacle_to_tma() const {
   });
   if (!fits || (layout.panels() > 1 && layout.panel_bytes() % box_alignment != 0))
     return "the tile cannot be cut into boxes of at most 256 a side; help: give it extents that are multiples of 8";
-  if (folds_axes() && axes.size() + 2 > most_map_axes) return "a tensor map has too few axes; help: use a tile of at most three";
+  if (folds_axes() && axes.size() + 2 > most_map_axes)
+    return "a tensor map has too few axes; help: use a tile of at most three";
   return {};
 }
 

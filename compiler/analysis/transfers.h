@@ -3,9 +3,9 @@
 
 #include <optional>
 
+#include <string>
 #include "compiler/support/builder.h"
 #include "dialects/layout/shared.h"
-#include <string>
 
 namespace kiln::compiler {
 
@@ -21,9 +21,9 @@ Bounds bounds_of(mlir::Value tensor, int axis);
 struct Transfer {
   mlir::Value tensor;
   mlir::ValueRange indices;
-  llvm::ArrayRef<int> axes;  // for each of the tile's axes, the tensor's
-  layout::Shared layout;     // of a slice, as if it were a tile with the root's lines
-  int aligned_run = 1 << 30;  // the most elements that a slice starts and ends at a multiple of, along the unit axis
+  llvm::ArrayRef<int> axes;     // for each of the tile's axes, the tensor's
+  layout::Shared layout;        // of a slice, as if it were a tile with the root's lines
+  int aligned_run = 1 << 30;    // the most elements that a slice starts and ends at a multiple of, along the unit axis
   bool has_whole_lines = true;  // it is made of whole lines that follow each other, and is aligned as a box must be
 
   static Transfer of(tile::FetchOp fetch);

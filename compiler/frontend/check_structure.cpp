@@ -82,6 +82,8 @@ constexpr int most_stages = 1024;
 
 void check_attributes(Operation* op) {
   for (const NamedAttribute attribute : op->getDiscardableAttrs()) {
+    if (isa<scf::ForOp>(op) && attribute.getName() == tile::chunks_attribute && isa<UnitAttr>(attribute.getValue()))
+      continue;
     const auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
     if (isa<scf::ForOp>(op) && attribute.getName() == tile::stages_attribute && stages &&
         stages.getType().isSignlessInteger(32) && stages.getInt() >= 0) {

@@ -201,10 +201,16 @@ std::vector<Value> open_chunked_parallel(Trace& trace, const detail::LoopPlan& p
   auto here = [&](const Value& value) { return Operand(value, plan.where); };
   const std::size_t rank = plan.bounds.size();
   llvm::SmallVector<std::int64_t> chunk(rank);
-  std::int64_t room = rank == 1 ? 1024 : 4096;
+  // Each thread gets 16 bytes even of the narrowest elements.
+  const auto grids = trace.kernel_block().getOps<tile::GridOp>();
+  std::int64_t room = std::int64_t{16} * (grids.empty() ? layout::warp_size : (*grids.begin()).getThreads());
   for (std::size_t axis = rank; axis-- > 0;) {
-    const std::int64_t guess = rank == 1 ? room : axis + 1 == rank ? 128 : 16;
-    chunk[axis] = std::clamp<std::int64_t>(known_integer(trace, plan.bounds[axis]).value_or(guess), 1, room);
+    // An axis of run-time length leaves the constant ones before it all of theirs, and each other one 16.
+    std::int64_t guess = room;
+    for (const Value& extent : llvm::ArrayRef(plan.bounds).take_front(axis))
+      guess /= std::clamp<std::int64_t>(known_integer(trace, extent).value_or(16), 1, 16);
+    chunk[axis] = std::clamp<std::int64_t>(
+        known_integer(trace, plan.bounds[axis]).value_or(std::max<std::int64_t>(guess / 16 * 16, 16)), 1, room);
     room /= chunk[axis];
   }
 
@@ -217,6 +223,11 @@ std::vector<Value> open_chunked_parallel(Trace& trace, const detail::LoopPlan& p
     starts.push_back(here(open_for(trace, type, 0, ceil_div(whole, here(size)), 1)) * here(size));
     rests.push_back(whole - here(starts.back()));
     trace.scope().closes_parent = is_inner;
+    trace.scope().finish = [&trace, finish = trace.scope().finish](Scope& body) {
+      mlir::Block& block = body.block();
+      finish(body);
+      block.getParentOp()->setAttr(tile::chunks_attribute, trace.builder().getUnitAttr());
+    };
   }
   const std::vector<Value> offsets = open_fixed_parallel(trace, chunk, {});
   trace.scope().closes_parent = true;

@@ -114,7 +114,8 @@ void product(const char* form, const Tile& left, const Tile* metadata, const Til
   Trace& trace = tile_operation(where, form);
   const Buffer a(trace, left), b(trace, right), c(trace, sums);
   if (a.shape.size() != 2 || b.shape.size() != 2 || c.shape.size() != 2) {
-    trace.refuse(fmt::format("{} needs tiles of two axes", form), "drop the other axes with slice",
+    trace.refuse(fmt::format("{} needs tiles of two axes", form),
+                 "drop the other axes with slice, or merge them with reshape",
                  {fmt::format("a is {}, b is {}, c is {}", text(a.shape), text(b.shape), text(c.shape))});
   }
   if (mlir::cast<tile::BufferType>(c.value.getType()).getShared()) {

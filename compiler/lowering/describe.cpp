@@ -95,7 +95,8 @@ Description describe(Operation* op) {
         return Description{"load", "copy " + name_of(fetch.getTensor()) + " to " + name_of(fetch.getTile())};
       })
       .Case([](FlushOp flush) {
-        return Description{"store", (flush.getAdds() ? "add " : "copy ") + name_of(flush.getTile()) + " to " + name_of(flush.getTensor())};
+        return Description{"store", (flush.getAdds() ? "add " : "copy ") + name_of(flush.getTile()) + " to " +
+                                        name_of(flush.getTensor())};
       })
       .Case([](FlushHeldOp step) {
         return Description{"store",

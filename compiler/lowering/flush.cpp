@@ -1,5 +1,6 @@
 // Lowers a flush to stores into shared memory and TMA stores from there.
 #include <fmt/format.h>
+#include <mlir/Dialect/Math/IR/Math.h>
 
 #include "compiler/analysis/effects.h"
 #include "compiler/lowering/memory.h"
@@ -61,7 +62,7 @@ class Flusher {
     });
     meet();
     const bool may_flush = flush_.getAdds() && dtype_of(flush_.getTile()) == f32;
-    is_large_ = may_flush ? emit_.variable(emit_.getI1Type(), "is_large", emit_.truth(true)) : Value();
+    least_ = may_flush ? emit_.variable(emit_.getF32Type(), "least", emit_.constant(f32, 1)) : Value();
     for_pieces(batch, [&](Int piece, Int offset) { stage(piece, buffer + offset); });
     emit_.call("fence_async_shared");
     meet();
@@ -69,8 +70,13 @@ class Flusher {
     Int has_elements = emit_.truth(true);
     for (int axis = 0; std::cmp_less(axis, flush_.getIndices().size()); ++axis)
       has_elements = has_elements & (emit_(scope[bounds_of(flush_.getTensor(), axis).extent]) > 0);
-    const Int by_lanes = may_flush ? emit_(emit_.call("any_lane", {!emit_(emit_.get(is_large_))}, emit_.getI1Type())) : emit_.truth(false);
-    emit_.when(by_lanes, [&] { for_pieces(batch, [&](Int piece, Int offset) { add_by_lanes(piece, buffer + offset, scope); }); });
+    const Int by_lanes =
+        may_flush ? emit_(emit_.call("any_lane",
+                                     {!emit_(emit_.compute("hides_subnormals", emit_.get(least_), emit_.getI1Type()))},
+                                     emit_.getI1Type()))
+                  : emit_.truth(false);
+    emit_.when(by_lanes,
+               [&] { for_pieces(batch, [&](Int piece, Int offset) { add_by_lanes(piece, buffer + offset, scope); }); });
     emit_.when(leads() & has_elements, [&] {
       emit_.when(!by_lanes, [&] {
         for_pieces(batch, [&](Int piece, Int offset) {
@@ -97,7 +103,8 @@ class Flusher {
       for (auto [axis, step] : {std::pair(1 - unit_, line), std::pair(unit_, column)})
         indices[flush_.getAxes()[axis]] = indices[flush_.getAxes()[axis]] + start_of(piece, axis) + step;
       MemoryRun(lowering_, scope, {flush_, flush_.getTensor(), {}, true, true}, indices)
-          .add(emit_.read("load_shared<f32, 1>", (buffer + offset.varying + offset.fixed).value, VectorType::get(1, emit_.getF32Type())));
+          .add(emit_.read("load_shared<f32, 1>", (buffer + offset.varying + offset.fixed).value,
+                          VectorType::get(1, emit_.getF32Type())));
     });
   }
 
@@ -129,7 +136,8 @@ class Flusher {
     const int width = by_matrices ? move->registers
                       : by_runs   ? std::gcd(first.extent, 8 * layout::vector_bytes / bits)
                                   : 1;
-    lowering_.note(flush_, std::string(by_matrices ? "stmatrix" : "stores to shared memory") + (flush_.getAdds() ? ", then atomics by TMA" : ", then TMA"));
+    lowering_.note(flush_, std::string(by_matrices ? "stmatrix" : "stores to shared memory") +
+                               (flush_.getAdds() ? ", then atomics by TMA" : ", then TMA"));
     emit_.unrolled(layout::count(inside_.places), width, "r", [&](Int start) {
       const Value values =
           emit_.array(tile::scalar_type(emit_.getContext(), dtype_of(flush_.getTile())), width, "values");
@@ -138,8 +146,10 @@ class Flusher {
         const Int number = position(across_.numbers, piece, 0) + position(inside_.numbers, start + part, 0);
         emit_.set(values, emit_.get(lowering_.fragments.at(flush_.getTile()), number, step), part);
       });
-      if (is_large_)
-        emit_.set(is_large_, emit_(emit_.get(is_large_)) & emit_.compute("hides_subnormals", emit_.get(values), emit_.getI1Type()));
+      emit_.unrolled(least_ ? width : 0, 1, "e", [&](Int part) {
+        const Value size = emit_.make<math::AbsFOp>(emit_.get(values, part));
+        emit_.set(least_, emit_.combine(tile::Reduction::min, f32, emit_.get(least_), size));
+      });
       auto along = [&](int axis) {
         return position(by_matrices ? move->lane : layout_.lane, lowering_.lane(), axis) +
                position(layout_.warp, lowering_.warp % warps_, axis) + position(inside_.places, start, axis);
@@ -161,7 +171,7 @@ class Flusher {
   int warps_;  // of a team
   int unit_;   // the fragment's axis along which the tensor is contiguous
   layout::Shared piece_;
-  Value is_large_;  // a variable: whether all of the thread's terms in this batch are
+  Value least_;                     // a variable: the least magnitude among the thread's terms in this batch
   RegisterDigits inside_, across_;  // a piece
 };
 

@@ -30,7 +30,8 @@ Grouping::Grouping(tile::ParallelOp loop, const Target& target)
   for (const ElementAccess& access : accesses_in(loop)) {
     const layout::Digits picked = layout::factorize(picked_by(access));
     layout::Digits digits = layout::factorize(layout_.reg);
-    const auto taken = std::erase_if(digits, [&](const layout::Digit& digit) { return llvm::is_contained(picked, digit); });
+    const auto taken =
+        std::erase_if(digits, [&](const layout::Digit& digit) { return llvm::is_contained(picked, digit); });
     if (picked.empty() || taken != picked.size()) continue;
     digits.insert(digits.begin(), picked.begin(), picked.end());
     layout_.reg = layout::simplify(digits);
@@ -40,6 +41,7 @@ Grouping::Grouping(tile::ParallelOp loop, const Target& target)
     layout_ = *layout_of(loop);
     map_registers();
   }
+  follow_packed_registers();
 
   auto async_run = loop->getAttrOfType<IntegerAttr>(async_attribute);
   for (int size = async_run ? static_cast<int>(async_run.getInt()) : wish_of(*loop.getBody());; size /= 2) {
@@ -60,6 +62,31 @@ bool Grouping::map_registers() {
     if (map) registers_[access.op] = *map;
     return map.has_value();
   });
+}
+
+// Where packed elements come from a fragment, and no memory has a wish, they are visited as they lie in its words.
+void Grouping::follow_packed_registers() {
+  const SmallVector<ElementAccess> accesses = accesses_in(loop_);
+  const auto* packed = llvm::find_if(accesses, [&](const ElementAccess& access) {
+    return is_fragment(access.memory) && !access.writes && bits_of(access.memory) <= 8 &&
+           layout_of(access.memory)->registers() >= layout_.registers();
+  });
+  auto is_wide = [&](const ElementAccess& access) {
+    return !is_fragment(access.memory) && !plan_for(access, largest_group).broadcast;
+  };
+  if (packed == accesses.end() || llvm::any_of(accesses, is_wide)) return;
+  SmallVector<std::pair<int, layout::Digit>> digits;
+  for (int weight = 1; const layout::Digit& digit : layout::factorize(layout_.reg))
+    digits.emplace_back(layout::position(registers(packed->op).digits, std::exchange(weight, weight * digit.extent), 0),
+                        digit);
+  llvm::sort(digits, llvm::less_first());
+  if (digits.empty() || digits[0].first != 1) return;
+  const layout::Fragment earlier = layout_;
+  const auto ordered = llvm::make_second_range(digits);
+  layout_.reg = layout::simplify({ordered.begin(), ordered.end()});
+  if (map_registers()) return;
+  layout_ = earlier;
+  map_registers();
 }
 
 bool Grouping::overshoots(int axis) const { return layout_.span(axis) > tile::ParallelOp(loop_).getShape()[axis]; }
@@ -101,7 +128,9 @@ std::optional<MatrixMove> Grouping::matrices_for(const ElementAccess& access, in
   if (!all_lanes || !plain || (access.writes && !has_stmatrix_) || shared.line_bytes % layout::vector_bytes != 0)
     return std::nullopt;
   // A value for each row needs no more than a plain load.
-  const bool is_broadcast = layout_.lane[0].axis != layout::replica && llvm::all_of(access.indices, [&](Value index) { return indexing_.slope(index, layout_.lane[0].axis, 8) == 0; });
+  const bool is_broadcast = layout_.lane[0].axis != layout::replica && llvm::all_of(access.indices, [&](Value index) {
+                              return indexing_.slope(index, layout_.lane[0].axis, 8) == 0;
+                            });
   for (const MatrixMove& move : MatrixMove::options(layout_, shared.bits, most)) {
     if (!is_broadcast && indexing_.is_contiguous(access, shared.unit_axis, move.along, row) &&
         indexing_.facts_at_runs(access.indices[shared.unit_axis], move.along, row).multiple >= row &&
@@ -115,11 +144,13 @@ std::optional<MatrixMove> Grouping::matrices_for(const ElementAccess& access, in
 layout::Digits Grouping::picked_by(const ElementAccess& access) const {
   const layout::Digit quad = layout_.lane[0];
   const int bits = bits_of(access.memory), chunk = 8 * layout::vector_bytes / bits;
-  if (!is_shared(access.memory) || access.writes || bits > 8 || quad.extent != 4 || quad.stride != 2 || overshoots(quad.axis))
+  if (!is_shared(access.memory) || access.writes || bits > 8 || quad.extent != 4 || quad.stride != 2 ||
+      overshoots(quad.axis))
     return {};
   const layout::Shared shared = shared_layout_of(access.memory);
   const bool plain = llvm::all_of(access.indices, [&](Value index) { return indexing_.is_arithmetic(index); });
-  if (!plain || shared.line_bytes % layout::vector_bytes != 0 || !indexing_.is_contiguous(access, shared.unit_axis, quad.axis, chunk) ||
+  if (!plain || shared.line_bytes % layout::vector_bytes != 0 ||
+      !indexing_.is_contiguous(access, shared.unit_axis, quad.axis, chunk) ||
       indexing_.facts_at_runs(access.indices[shared.unit_axis], quad.axis, chunk).multiple < chunk)
     return {};
   return {{2, quad.axis, 1}, {chunk / 8, quad.axis, 8}};
@@ -141,7 +172,8 @@ AccessPlan Grouping::plan_for(const ElementAccess& access, int most) const {
     if (const auto move = matrices_for(access, most)) return {move->registers, false, move};
     const layout::Digits picked = picked_by(access);
     const auto parts = picked.empty() ? std::nullopt : layout::split(layout_.reg, layout::count(picked));
-    if (parts && parts->first == picked && layout::count(picked) <= most) return {.width = layout::count(picked), .picks = true};
+    if (parts && parts->first == picked && layout::count(picked) <= most)
+      return {.width = layout::count(picked), .picks = true};
   }
   const layout::Digit first = layout_.reg[0];
   const int bits = bits_of(access.memory), unit_axis = unit_axis_of(access.memory);

@@ -39,6 +39,7 @@ class Grouping {
 
  private:
   bool map_registers();
+  void follow_packed_registers();
   AccessPlan plan_for(const ElementAccess& access, int most) const;
   std::optional<MatrixMove> matrices_for(const ElementAccess& access, int most) const;
   /// The digits of the registers that one load which picks would fill; empty if none applies.

@@ -24,6 +24,21 @@ Expr count_work(const runtime::Signature& signature, const Schedule& schedule) {
   return Expr::binary(Expr::Op::add, whole, Expr::binary(Expr::Op::mul, tail, {Expr::Op::split, runtime::kiln_parts}));
 }
 
+// Also the variables that are only set, which NVRTC would warn of.
+void drop_unused(simt::KernelOp function) {
+  for (bool again = true; std::exchange(again, false);) {
+    for (Operation* op : collect_backwards<Operation*>(function)) {
+      if (op != function && isOpTriviallyDead(op)) op->erase();
+    }
+    for (simt::VariableOp variable : collect<simt::VariableOp>(function)) {
+      if (!llvm::all_of(variable->getUsers(), llvm::IsaPred<simt::SetOp>)) continue;
+      for (Operation* set : llvm::to_vector(variable->getUsers())) set->erase();
+      variable.erase();
+      again = true;
+    }
+  }
+}
+
 // Promises have served; a variable that is set once, where it is declared, reads better with an initial value.
 void tidy(simt::KernelOp function) {
   for (tile::MultipleOp promise : collect<tile::MultipleOp>(function)) {
@@ -51,10 +66,8 @@ void tidy(simt::KernelOp function) {
     if (get && !get.getIndex() && get->getBlock() == variable->getBlock())
       get.replaceAllUsesWith(variable.getInitial());
   }
-  for (Operation* op : collect_backwards<Operation*>(function)) {
-    op->removeAttr(range_attribute);
-    if (op != function && isOpTriviallyDead(op)) op->erase();
-  }
+  function.walk([](Operation* op) { op->removeAttr(range_attribute); });
+  drop_unused(function);
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);

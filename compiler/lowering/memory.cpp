@@ -76,8 +76,9 @@ std::vector<MatrixMove> MatrixMove::options(const layout::Fragment& layout, int 
     return MatrixMove{matrices * packed, axis, transposed, rows};
   };
   // Bytes are transposed in pairs.
-  if (const int across = lanes->second[0].axis; bits == 8 && lanes->first[0].stride == 2 && lanes->second == layout::Digits{{8, across, 2}} &&
-      word->first == layout::Digits{{2, across, 1}, {2, along, 1}})
+  if (const int across = lanes->second[0].axis; bits == 8 && lanes->first[0].stride == 2 &&
+                                                lanes->second == layout::Digits{{8, across, 2}} &&
+                                                word->first == layout::Digits{{2, across, 1}, {2, along, 1}})
     return {move({{8, along, 1}}, across, true)};
   if (lanes->first[0].stride != packed || word->first != layout::simplify({{packed, along, 1}})) return {};
   std::vector<MatrixMove> moves{move(lanes->second, along, false)};
@@ -87,7 +88,8 @@ std::vector<MatrixMove> MatrixMove::options(const layout::Fragment& layout, int 
 }
 
 MemoryRun::MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& access, int count)
-    : MemoryRun(lowering, scope, access, llvm::map_to_vector(access.indices, [&](Value index) { return lowering.emit(scope[index]); }), count) {}
+    : MemoryRun(lowering, scope, access,
+                llvm::map_to_vector(access.indices, [&](Value index) { return lowering.emit(scope[index]); }), count) {}
 
 MemoryRun::MemoryRun(Lowering& lowering, Scope& scope, const ElementAccess& access, ArrayRef<Int> indices, int count)
     : lowering_(lowering),
@@ -131,8 +133,10 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
 
     const Bounds bounds = bounds_of(access_.memory, axis);
     const Int low = bounds.low ? emit_(scope[bounds.low]) : emit_.number(0), high = emit_(scope[bounds.high]);
-    const bool at_once = gathers && low.is(0) && facts_of(index).low < 0 && facts_of(high).low >= 0 && index.value.getType() == high.value.getType();
-    inside_ = at_once ? inside_ & emit_.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, high) : inside_ & (index >= low) & (index < high);
+    const bool at_once = gathers && low.is(0) && facts_of(index).low < 0 && facts_of(high).low >= 0 &&
+                         index.value.getType() == high.value.getType();
+    inside_ = at_once ? inside_ & emit_.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, high)
+                      : inside_ & (index >= low) & (index < high);
     if (count_ == 1) continue;
     if (axis != unit_axis) {
       if (described) aligned_ = aligned_ & is_multiple(stride, count_);
@@ -145,6 +149,7 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
     if (!is_multiple(high, count_).is(1)) whole_ = room_ >= count_;
   }
   whole_ = aligned_ & whole_;
+  if (gathers && !fixed.constant()) fixed = emit_(emit_.compute("as_a_whole", fixed.value, emit_.getI64Type()));
   offset_ = varying + fixed;
 }
 

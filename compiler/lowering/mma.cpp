@@ -4,7 +4,6 @@
 #include "compiler/analysis/operands.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/targets/instructions.h"
-#include "compiler/analysis/effects.h"
 
 namespace kiln::compiler {
 
@@ -163,19 +162,7 @@ void Lowering::lower(tile::MmaOp mma, Scope& scope) {
   mma.getWarpgroup() ? product.by_warpgroup(scope) : product.by_warp();
 }
 
-extern thread_local int lab;
 void Lowering::lower(tile::MmaWaitOp wait) {
-  // The work that a rotated loop puts before this wait must stay there.
-  if (wait->getParentOp()->hasAttr(rotated_attribute) && wait.getPending() == 0 && (lab & 1)) {
-    llvm::SetVector<Value> results;
-    for (Operation* op = wait->getPrevNode(); op && !isa<tile::MmaOp, tile::MmaWaitOp>(op); op = op->getPrevNode()) {
-      for (const Effect& effect : writes_of(op)) {
-        if (is_fragment(effect.root) && fragments.contains(effect.root) && !op->isAncestor(effect.root.getDefiningOp())) results.insert(effect.root);
-      }
-    }
-    for (const Value result : results) emit.call("pin", fragments.at(result));
-    emit.call("keep_order", origin.value);
-  }
   emit.call(fmt::format("wgmma_wait<{}>", wait.getPending()));
   for (const Value tile : wait.getTiles()) {
     if (is_fragment(tile)) emit.call("pin", fragments.at(tile));

@@ -6,9 +6,9 @@
 #include <mlir/IR/Matchers.h>
 
 #include "compiler/analysis/effects.h"
+#include "compiler/analysis/loads.h"
 #include "compiler/analysis/locality.h"
 #include "compiler/lowering/grouping.h"
-#include "compiler/analysis/loads.h"
 
 namespace kiln::compiler {
 
@@ -218,9 +218,12 @@ class Group {
       return convert && convert.getValue().getType().isInteger(4) ? convert : nullptr;
     };
     APFloat number(0.0);
-    const bool is_small = from_nibbles(op->getOperand(1)) ||
-                          (matchPattern(op->getOperand(1), m_ConstantFloat(&number)) && number.isInteger() && std::abs(number.convertToDouble()) <= 16);
-    return is_small && (type == f16 || (type == bf16 && lowering_.target.version >= 80)) ? from_nibbles(op->getOperand(0)) : nullptr;
+    const bool is_small =
+        from_nibbles(op->getOperand(1)) || (matchPattern(op->getOperand(1), m_ConstantFloat(&number)) &&
+                                            number.isInteger() && std::abs(number.convertToDouble()) <= 16);
+    return is_small && (type == f16 || (type == bf16 && lowering_.target.version >= 80))
+               ? from_nibbles(op->getOperand(0))
+               : nullptr;
   }
 
   void lower_packed(Operation* op) {
@@ -229,7 +232,8 @@ class Group {
       const Type nibble = tile::element_type(op->getContext(), convert.getIsUnsigned() ? u4 : i4);
       const Value nibbles = emit_.bitcast(emit_.get(array_of(convert.getValue())), VectorType::get(size_, nibble));
       at(emit_.number(0), [&](Scope& scope) {
-        arrays_[op->getResult(0)] = emit_.variable(type, "values", emit_.compute("convert_less", {nibbles, scope[op->getOperand(1)]}, type));
+        arrays_[op->getResult(0)] =
+            emit_.variable(type, "values", emit_.compute("convert_less", {nibbles, scope[op->getOperand(1)]}, type));
       });
       return;
     }

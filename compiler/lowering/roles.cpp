@@ -18,7 +18,8 @@ int stages_of(tile::RingOp ring) { return static_cast<int>(ring.getStages()); }
 // A cursor starts just before the first slot and moves before each use.
 Cursor declare(Emitter& emit, tile::RingOp ring, StringRef use, std::optional<int> phase) {
   const std::string name = name_of(ring.getTiles().front()) + "_" + use.str();
-  return {stages_of(ring) > 1 ? emit.variable(emit.getI32Type(), name + "_slot", emit.number(stages_of(ring) - 1)) : Value(),
+  return {stages_of(ring) > 1 ? emit.variable(emit.getI32Type(), name + "_slot", emit.number(stages_of(ring) - 1))
+                              : Value(),
           phase ? emit.variable(emit.getI32Type(), name + "_phase", emit.number(*phase ^ 1)) : Value()};
 }
 
@@ -264,7 +265,8 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
       [&] {
         emit.comment("the producer fills the rings");
         resize("shrink", roles.getProducerRegisters().value_or(0));
-        alone = llvm::none_of(roles.getProducer().getOps(), [](Operation& op) { return holds<tile::ParallelOp, tile::MeetOp>(&op); });
+        alone = llvm::none_of(roles.getProducer().getOps(),
+                              [](Operation& op) { return holds<tile::ParallelOp, tile::MeetOp>(&op); });
         emit.when(roles.getIdleWarps() > 0 ? warp < (consumers + producers) / layout::warp_size : emit.truth(true),
                   [&] {
                     enter(consumers, producers);

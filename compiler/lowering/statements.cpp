@@ -177,8 +177,7 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         emit.unrolled(layout_of(fill.getTile())->registers(), 1, "r",
                       [&](Int index) { emit.set(fragments.at(fill.getTile()), value, index); });
         // Otherwise it sinks among running wgmmas, or its branch becomes a select for each register.
-        if (llvm::any_of(fill.getTile().getUsers(), is_wgmma))
-          emit.call("pin", fragments.at(fill.getTile()));
+        if (llvm::any_of(fill.getTile().getUsers(), is_wgmma)) emit.call("pin", fragments.at(fill.getTile()));
       })
       .Case([&](BlockOp block) {
         scope.map(block.getResults(), {emit.compute("block_index", {}, emit.getI32Type()),

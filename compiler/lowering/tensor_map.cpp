@@ -20,8 +20,8 @@ Int bounded(Int index) { return index.value.getType().isInteger(32) ? index : mi
 
 }  // namespace
 
-MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box,
-                           MapUse use, int edge_axis)
+MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& transfer, ArrayRef<int> box, MapUse use,
+                           int edge_axis)
     : lowering_(lowering),
       emit_(lowering.emit),
       scope_(scope),
@@ -43,8 +43,8 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
   std::vector<runtime::TensorMap>& maps = lowering.program.tensor_maps;
   const auto same = llvm::find_if(maps, [&](const runtime::TensorMap& other) {
     return std::tie(other.argument, other.extents, other.strides, other.box, other.swizzle_bytes, other.edge,
-                    other.is_stored, other.added) ==
-           std::tie(map.argument, map.extents, map.strides, map.box, map.swizzle_bytes, map.edge, map.is_stored, map.added);
+                    other.is_stored, other.added) == std::tie(map.argument, map.extents, map.strides, map.box,
+                                                              map.swizzle_bytes, map.edge, map.is_stored, map.added);
   });
   const int index = static_cast<int>(same - maps.begin());
   if (same == maps.end()) maps.push_back(map);
@@ -89,7 +89,8 @@ SmallVector<Value> MappedTensor::folded_offset() {
   for (const int axis : folded_) {
     const Bounds bounds = bounds_of(transfer_.tensor, axis);
     const Int index = emit_(scope_[transfer_.indices[axis]]);
-    inside = inside & (index >= (bounds.low ? Operand(scope_[bounds.low]) : Operand(0))) & (index < scope_[bounds.high]);
+    inside =
+        inside & (index >= (bounds.low ? Operand(scope_[bounds.low]) : Operand(0))) & (index < scope_[bounds.high]);
     add(index, axis);
   }
   for (const int axis : sliding_) {

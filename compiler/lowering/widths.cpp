@@ -18,7 +18,9 @@ int count_of(const Grouping& grouping, const ElementAccess& access, const Access
   for (const Value index : access.indices) axes |= grouping.indexing().axes_of(index);
   int count = 1;
   for (const layout::Digit& digit : layout::factorize(grouping.layout().reg)) {
-    auto moves = [&](Value index) { return grouping.indexing().slope(index, digit.axis, digit.stride * digit.extent) != 0; };
+    auto moves = [&](Value index) {
+      return grouping.indexing().slope(index, digit.axis, digit.stride * digit.extent) != 0;
+    };
     count *= (axes >> digit.axis & 1) != 0 && llvm::any_of(access.indices, moves) ? digit.extent : 1;
   }
   return plan.broadcast ? count : count / plan.width;
@@ -35,12 +37,6 @@ int run_of_warp(const Grouping& grouping, const ElementAccess& access, int width
   return run;
 }
 
-// It stands by for a window that TMA cannot take, which has its own remark.
-bool is_fallback(Operation* loop) {
-  auto branch = dyn_cast<scf::IfOp>(loop->getParentOp());
-  return branch && loop->getBlock() == branch.elseBlock() && holds<tile::FlushOp, tile::FetchOp>(branch);
-}
-
 }  // namespace
 
 void note_widths(Lowering& lowering, tile::ParallelOp loop, const Grouping& grouping) {
@@ -51,20 +47,26 @@ void note_widths(Lowering& lowering, tile::ParallelOp loop, const Grouping& grou
     const int count = count_of(grouping, access, plan), bits = bits_of(access.memory);
     const int width = plan.broadcast ? 1 : plan.picks ? 4 * plan.width : plan.width;
     const char* const kind = isa<tile::AtomicOp>(access.op) ? "atomics" : access.writes ? "stores" : "loads";
-    const std::string name = name_of(access.memory), what = fmt::format("{}-byte {} of {}", (width * bits + 7) / 8, kind, name);
+    const std::string name = name_of(access.memory),
+                      what = fmt::format("{}-byte {} of {}", (width * bits + 7) / 8, kind, name);
     const bool is_narrow = count >= many && !plan.matrices && !is_fallback(loop) &&
-                           (is_tensor(access.memory) ? run_of_warp(grouping, access, width) * bits < sector_bits : width * bits <= 32 && !access.writes);
+                           (is_tensor(access.memory) ? run_of_warp(grouping, access, width) * bits < sector_bits
+                                                     : width * bits <= 32 && !access.writes);
     if (plan.matrices) {
       lowering.note(loop, access.writes ? "stmatrix" : "ldmatrix");
-    } else if (is_narrow || plan.picks || (is_tensor(access.memory) && (count > 1 || width > 1 || access.reads == access.writes))) {
+    } else if (is_narrow || plan.picks ||
+               (is_tensor(access.memory) && (count > 1 || width > 1 || access.reads == access.writes))) {
       lowering.note(loop, what);
     }
     if (!is_narrow) continue;
     const int alignment = is_tensor(access.memory) ? tensor_facts(access.memory).alignment : layout::vector_bytes;
     remark(access.op, fmt::format("each thread takes {} {} here", count, what),
-           alignment > 0 && alignment < layout::vector_bytes ? "let the rows of " + name + " start at multiples of 16 bytes"
-           : is_tensor(access.memory) ? "index " + name + " so that neighbouring iterations take neighbouring elements, or go through a shared tile"
-                                      : "store " + name + " so that it is contiguous along the loop's last axis, in its own element type");
+           alignment > 0 && alignment < layout::vector_bytes
+               ? "let the rows of " + name + " start at multiples of 16 bytes"
+           : is_tensor(access.memory)
+               ? "index " + name +
+                     " so that neighbouring iterations take neighbouring elements, or go through a shared tile"
+               : "store " + name + " so that it is contiguous along the loop's last axis, in its own element type");
   }
 }
 

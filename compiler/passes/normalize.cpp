@@ -37,7 +37,8 @@ bool rewrite(Builder& builder, tile::CopyInOp op) {
   const Value tile = op.getTile(), tensor = op.getTensor();
   if (is_shared(tile) && root_of(tile) == tile && dtype_of(tile) == dtype_of(tensor)) {
     const int rank = tile::rank_of(tensor.getType());
-    builder.fetch(tensor, op.getIndices(), tile, llvm::to_vector(llvm::seq(rank - tile::rank_of(tile.getType()), rank)));
+    builder.fetch(tensor, op.getIndices(), tile,
+                  llvm::to_vector(llvm::seq(rank - tile::rank_of(tile.getType()), rank)));
     return true;
   }
   builder.parallel(shape_of(tile), "copy " + name_of(tensor) + " to " + name_of(tile), [&](ValueRange at) {

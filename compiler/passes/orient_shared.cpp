@@ -4,9 +4,9 @@
 // read it are still free to transpose without bank conflicts.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
+#include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
-#include "compiler/analysis/transfers.h"
 
 namespace kiln::compiler {
 
@@ -75,7 +75,9 @@ void orient_shared(tile::KernelOp kernel) {
 
 void reorient_shared(tile::KernelOp kernel) {
   for (tile::AllocOp alloc : collect<tile::AllocOp>(kernel)) {
-    if (!is_shared(alloc) || shape_of(alloc).size() != 2 || alloc->hasAttr(pinned_attribute) || ring_of(alloc) || alloc->use_empty()) continue;
+    if (!is_shared(alloc) || shape_of(alloc).size() != 2 || alloc->hasAttr(pinned_attribute) || ring_of(alloc) ||
+        alloc->use_empty())
+      continue;
     const int across = 1 - unit_axis_of(alloc), run = 8 * layout::vector_bytes / bits_of(alloc);
     auto gains = [&](Operation* user) {
       auto loop = user->getParentOfType<tile::ParallelOp>();
@@ -85,7 +87,8 @@ void reorient_shared(tile::KernelOp kernel) {
       return !digits.empty() && digits[0].stride == 1 && digits[0].extent % run == 0 &&
              LoopIndexing(loop).is_contiguous(*ElementAccess::of(user), across, digits[0].axis, run);
     };
-    if (llvm::all_of(users_of(alloc), gains)) set_layout(alloc, layout::Shared::choose(shape_of(alloc), bits_of(alloc), across));
+    if (llvm::all_of(users_of(alloc), gains))
+      set_layout(alloc, layout::Shared::choose(shape_of(alloc), bits_of(alloc), across));
   }
 }
 

@@ -16,7 +16,6 @@ namespace kiln::compiler {
 
 using namespace mlir;
 
-thread_local int lab;
 ArrayRef<Pass> tile_passes() {
   constexpr Pass clean_up{"simplify", "Fold, hoist and remove dead ops", simplify};
   constexpr Pass unslice{"resolve-slices", "Index whole tiles in place of slices", resolve_slices};
@@ -39,6 +38,7 @@ ArrayRef<Pass> tile_passes() {
       {"find-windows", "Turn loops that copy a window into fetches", find_windows},
       {"orient-shared", "Lay shared tiles out as their tensors lie", orient_shared},
       {"halve-operands", "Convert half of an operand while the other half is multiplied", halve_operands},
+      {"keep-operands", "Keep part of a narrow wgmma's unchanging operand in registers", keep_operands},
       {"select-instructions", "Turn gemms into tensor-core instructions", select_instructions},
       unslice,
       {"fold-clears", "Let wgmma overwrite a cleared accumulator", fold_clears},
@@ -51,6 +51,7 @@ ArrayRef<Pass> tile_passes() {
 
       {"infer-layouts", "Give fragments and loops their layouts", infer_layouts},
       {"convert-layouts", "Send through shared memory what registers cannot hold", convert_layouts},
+      {"forward-operands", "Let wgmma read an operand where it passes through shared memory", forward_operands},
       {"hoist-loads", "Load broadcast values once", hoist_loads},
       {"widen-loads", "Read and convert narrow elements in runs", widen_loads},
       {"fuse-products", "Decide which multiply-adds are fused", fuse_products},
@@ -93,14 +94,14 @@ void bind(tile::KernelOp kernel, const PipelineOptions& options, runtime::Progra
   // Only the options decide, whatever attributes a stored kernel brings.
   kernel->walk([](Operation* op) {
     for (const NamedAttribute attribute : llvm::to_vector(op->getDiscardableAttrs())) {
-      if (attribute.getName() != tile::stages_attribute) op->removeDiscardableAttr(attribute.getName());
+      if (attribute.getName() != tile::stages_attribute && attribute.getName() != tile::chunks_attribute)
+        op->removeDiscardableAttr(attribute.getName());
     }
   });
   kernel->setAttr(arch_attribute, builder.getStringAttr(options.arch));
   kernel->setAttr(threads_attribute, grid_of(kernel).getThreadsAttr());
   if (options.precise) kernel->setAttr(precise_attribute, builder.getUnitAttr());
   Schedule schedule = options.schedule;
-  lab = schedule.warm_trips.value_or(0) / 16; if (lab) schedule.warm_trips = 0;
   if (!schedule.merge_in_cluster) schedule.splits = options.variant.split ? 2 : 0;
   set_schedule(kernel, schedule);
   program.variant.wide = options.variant.wide;

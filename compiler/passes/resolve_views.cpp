@@ -20,6 +20,8 @@ struct View {
   SmallVector<int> axes;                   // for each of the view's axes, the root's
   SmallVector<Value> extents;              // likewise
   unsigned spans = 0;                      // a bit for each of the root's axes along which a view has one
+  unsigned early = 0;                      // and for each along which one may start below 0
+  SmallVector<Value> ends;                 // the root's extents
 };
 
 View whole_of(Operation* root) {
@@ -43,7 +45,7 @@ View whole_of(Operation* root) {
     view.extents.push_back(extent.get());
   }
   view.lows = view.starts;
-  view.highs = view.extents;
+  view.ends = view.highs = view.extents;
   return view;
 }
 
@@ -67,6 +69,7 @@ View part_of(const View& parent, tile::ViewOp op) {
       const Int all = is_wide ? builder(whole).wide() : builder(whole);
       extent = max(min(length, all - max(start, all - (is_wide ? INT64_MAX : INT32_MAX))), 0);
       view.spans |= 1U << axis;
+      view.early |= facts_of(start).low < 0 ? 1U << axis : 0;
       view.lows[axis] = max(first, parent.lows[axis]);
       // An empty span may start past its parent's end; it is empty all the same.
       view.highs[axis] = max(first + extent, 0);
@@ -83,13 +86,19 @@ View part_of(const View& parent, tile::ViewOp op) {
 template <typename Op>
 void redirect(Op op, OpOperand& tensor, const View& view) {
   Builder builder(op);
-  SmallVector<Value> indices = view.starts;
+  SmallVector<Value> indices = view.starts, lows = view.lows, highs = view.highs;
   for (auto [axis, index] : llvm::zip(view.axes, op.getIndices())) {
-    indices[axis] = (view.spans >> axis & 1) == 0
-                        ? index
-                        : shifted_index(view.root, axis, builder(indices[axis]), builder(index)).value;
+    if ((view.spans >> axis & 1) == 0) {
+      indices[axis] = index;
+      continue;
+    }
+    // What cannot lie before the view's start needs no test for that, and TMA no fallback.
+    if ((view.early >> axis & 1) == 0 && facts_of(index).low >= 0 && !builder(lows[axis]).is(0))
+      std::tie(lows[axis], highs[axis]) = std::pair(builder.number(0), min(builder(highs[axis]), view.ends[axis]));
+    indices[axis] = shifted_index(view.root, axis, builder(indices[axis]), builder(index));
   }
-  tensor.set(view.clipped);
+  tensor.set(lows == view.lows ? view.clipped
+                               : builder.make<tile::ClipOp>(view.root.getType(), view.root, lows, highs));
   op.getIndicesMutable().assign(indices);
 }
 

@@ -44,6 +44,40 @@ bool does_nothing(tile::ParallelOp loop) {
   });
 }
 
+// Where all that the masked form adds is one last select, it does only that, after the plain form.
+bool mask_afterwards(tile::ParallelOp masked, tile::ParallelOp plain, const IRMapping& mapping) {
+  const auto stores =
+      llvm::filter_to_vector(accesses_in(masked), [](const ElementAccess& access) { return access.writes; });
+  auto store =
+      stores.size() == 1 && stores[0].op == &masked.getBody()->back() ? dyn_cast<tile::StoreOp>(stores[0].op) : nullptr;
+  auto choice = store && is_fragment(store.getMemory()) ? store.getValue().getDefiningOp<arith::SelectOp>() : nullptr;
+  if (!choice || !masked->isAncestor(choice) || !choice->hasOneUse() ||
+      !LoopIndexing(masked).is_arithmetic(choice.getFalseValue()) ||
+      !LoopIndexing(masked).is_arithmetic(choice.getCondition()) ||
+      cast<tile::StoreOp>(plain.getBody()->back()).getValue() != mapping.lookupOrDefault(choice.getTrueValue()))
+    return false;
+  choice->moveBefore(store);
+  choice.getTrueValueMutable().set(Builder(choice).load(store.getMemory(), store.getIndices()));
+  llvm::SetVector<Operation*> needed;
+  add_backward_slice(store, masked, needed);
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*masked.getBody()))) {
+    if (&op != store && !needed.contains(&op)) op.erase();
+  }
+  return true;
+}
+
+// A reduction that follows the mask is done before it, among the work that it reduces, and again after it.
+void reduce_early(scf::IfOp choice, tile::ParallelOp masked) {
+  SmallVector<Operation*> moved;
+  Operation* next = choice->getNextNode();
+  for (; isa_and_present<tile::AllocOp>(next); next = next->getNextNode()) moved.push_back(next);
+  auto reduce = dyn_cast_if_present<tile::WarpReduceOp>(next);
+  if (!reduce || !writes(effects_of(masked), reduce.getFrom()) || touches(effects_of(masked), reduce.getTo())) return;
+  moved.push_back(reduce);
+  for (Operation* op : moved) op->moveBefore(choice);
+  Builder(choice.elseYield()).clone(*reduce);
+}
+
 void unswitch(tile::ParallelOp loop) {
   const LoopIndexing indexing(loop);
   llvm::SetVector<Value> conditions;
@@ -90,7 +124,12 @@ void unswitch(tile::ParallelOp loop) {
     if (isa<arith::AndIOp, arith::SelectOp>(op) && succeeded(builder.tryFold(&op, folded)) && !folded.empty())
       op.replaceAllUsesWith(folded);
   }
-  if (does_nothing(plain)) plain.erase();
+  if (does_nothing(plain)) {
+    plain.erase();
+  } else if (mask_afterwards(loop, plain, mapping)) {
+    plain->moveBefore(choice);
+    reduce_early(choice, loop);
+  }
 }
 
 }  // namespace

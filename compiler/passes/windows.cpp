@@ -11,18 +11,19 @@ namespace kiln::compiler {
 using namespace mlir;
 
 std::optional<SmallVector<int>> window_axes(tile::ParallelOp loop, const LoopIndexing& indexing,
-                                            const ElementAccess& access) {
+                                            const ElementAccess& access, bool in_layers) {
   constexpr int whole_axis = 1 << 30;
   SmallVector<int> axes(loop.getShape().size(), -1);
   for (auto [axis, index] : llvm::enumerate(access.indices)) {
-    const unsigned depends = indexing.axes_of(index);
+    const unsigned depends = indexing.axes_of(index) & (in_layers ? ~1U : ~0U);
     if (depends == 0) continue;
     const int along = std::countr_zero(depends);
     if (!std::has_single_bit(depends) || axes[along] >= 0 || indexing.slope(index, along, whole_axis) != 1)
       return std::nullopt;
     axes[along] = static_cast<int>(axis);
   }
-  const bool moves = llvm::equal(axes, loop.getShape(), [](int axis, int64_t extent) { return axis >= 0 || extent == 1; });
+  const bool moves = llvm::equal(llvm::drop_begin(axes, in_layers), loop.getShape().drop_front(in_layers),
+                                 [](int axis, int64_t extent) { return axis >= 0 || extent == 1; });
   return moves && indexing.axes_of(access.memory) == 0 ? std::optional(axes) : std::nullopt;
 }
 

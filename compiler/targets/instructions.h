@@ -39,7 +39,7 @@ struct WarpSplit {
   int tiles_m = 1;       // instructions along M in each
   int width = 8;         // columns in each
   bool widened = false;  // K is permuted, in both operands alike, so that a lane holds one run of it
-  int interleaved = 1;  // instructions that take turns at the columns, so that ldmatrix can transpose pairs of bytes
+  int interleaved = 1;   // instructions that take turns at the columns, so that ldmatrix can transpose pairs of bytes
 };
 
 /// Registers count an instruction's own, then its steps along N, then along M.

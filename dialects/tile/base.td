@@ -23,7 +23,7 @@ def Tile_Dialect : Dialect {
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
 
-  // What passes tell each other. Only `stages` is part of the stored format.
+  // What passes tell each other. Only `stages` and `chunks` are part of the stored format.
   let discardableAttrs = (ins
     // On the kernel, from the caller.
     "::mlir::StringAttr":$arch,  // sm_80 if absent
@@ -63,6 +63,7 @@ def Tile_Dialect : Dialect {
 
     // On an `scf.for`.
     "::mlir::IntegerAttr":$stages,  // it is `pipelined`
+    "::mlir::UnitAttr":$chunks,     // its trips are parts of one `parallel` of the author's, and so independent
     "::mlir::UnitAttr":$blocks,     // its trips are the author's blocks
     "::mlir::UnitAttr":$rotated     // it finishes the work of the trip before
   );

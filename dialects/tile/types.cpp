@@ -118,7 +118,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation* op, NamedAttribut
                    SharedBytesAttrHelper, ScheduleAttrHelper, OptionalPairsAttrHelper, FactsAttrHelper,
                    PinnedAttrHelper, OffsetAttrHelper, RangeAttrHelper, CommentAttrHelper, OrderingAttrHelper,
                    AsyncAttrHelper, StreamingAttrHelper, SeldomAttrHelper, SettledAttrHelper, BlocksAttrHelper,
-                   RotatedAttrHelper, StagesAttrHelper, HandedBackAttrHelper, ObstacleAttrHelper, GathersAttrHelper, AheadAttrHelper, AlternatesAttrHelper>(op, attribute.getName()))
+                   RotatedAttrHelper, ChunksAttrHelper, StagesAttrHelper, HandedBackAttrHelper, ObstacleAttrHelper,
+                   GathersAttrHelper, AheadAttrHelper, AlternatesAttrHelper>(op, attribute.getName()))
     return success();
   return op->emitError() << "the attribute " << attribute.getName().getValue() << " is unknown or has the wrong type";
 }

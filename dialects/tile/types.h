@@ -22,6 +22,7 @@ namespace kiln::tile {
 
 /// The version of the stored form of a kernel that this Kiln writes.
 inline constexpr int format_version = 1;
+inline constexpr auto chunks_attribute = TileDialect::ChunksAttrHelper::getNameStr();
 inline constexpr auto stages_attribute = TileDialect::StagesAttrHelper::getNameStr();
 
 /// The element type of a tile or tensor of `type`, with its sign.

@@ -25,7 +25,8 @@ Kernel attention_backward(const Params& p) {
     clear(dv);
     for (Value t : pipelined(ceil_div(S - key, rows), 2)) {
       Value row = key + t * rows;
-      Tile q = alloc_shared(f16, {rows, d}), d_o = alloc_shared(f16, {rows, d}), passed = alloc_shared(f16, {keys, rows});
+      Tile q = alloc_shared(f16, {rows, d}), d_o = alloc_shared(f16, {rows, d}),
+           passed = alloc_shared(f16, {keys, rows});
       Tile s = fragment(f32, {keys, rows}), dp = fragment(f32, {keys, rows}), dq = fragment(f32, {rows, d});
       Tile weights = fragment(f16, {keys, rows}), ds = fragment(f16, {keys, rows});
       copy(Q.at(h, row, 0), q);

@@ -1,4 +1,5 @@
-// Causal attention over packed sequences, with an optional soft cap. It shows views with run-time ends, and `fast_tanh`.
+// Causal attention over packed sequences, with an optional soft cap. It shows views with run-time ends, and
+// `fast_tanh`.
 #include "softmax.h"
 
 using namespace gallery;
@@ -28,7 +29,8 @@ Kernel capped_attention(const Params& p) {
         clear(s);
         gemm(q, k, s, {.transpose_b = true});
         for (auto [i, j] : parallel(side, side)) {
-          Value score = cap > 0 ? fast_tanh(s(i, j) * (1 / std::sqrt(d) / cap)) * (cap * std::numbers::log2e) : s(i, j) * score_scale(d);
+          Value score = cap > 0 ? fast_tanh(s(i, j) * (1 / std::sqrt(d) / cap)) * (cap * std::numbers::log2e)
+                                : s(i, j) * score_scale(d);
           s(i, j) = select(t * side + j <= row + i, score, -infinity);
         }
         softmax.add(s, v);

@@ -9,7 +9,8 @@ Kernel convolution(const Params& p) {
 
   return kernel("convolution", [&] {
     Value B = dim("B"), H = dim("H"), W = dim("W"), C = dim("C"), F = dim("F");
-    Tensor X = input("X", f16, {B, H, W, C}), taps = input("taps", f16, {F, size * size, C}), Y = output("Y", f16, {B, H, W, F});
+    Tensor X = input("X", f16, {B, H, W, C}), taps = input("taps", f16, {F, size * size, C}),
+           Y = output("Y", f16, {B, H, W, F});
     Value across = ceil_div(W, wide), steps = ceil_div(C, depth);
     auto [bx, by, image] = grid({ceil_div(F, filters), ceil_div(H, tall) * across, B}, 256);
 
@@ -23,7 +24,8 @@ Kernel convolution(const Params& p) {
       copy(taps.slice(all, tap, all).at(bx * filters, channel), w);
       gemm(x.reshape({tall * wide, depth}), w, y, {.transpose_b = true});
     }
-    for (auto [i, j] : parallel(tall * wide, filters)) Y(image, top + i / wide, left + i % wide, bx * filters + j) = y(i, j);
+    for (auto [i, j] : parallel(tall * wide, filters))
+      Y(image, top + i / wide, left + i % wide, bx * filters + j) = y(i, j);
   });
 }
 KILN_EXPORT(convolution);

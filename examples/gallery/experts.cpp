@@ -13,7 +13,8 @@ constexpr int rows = 128, columns = 256, depth = 64;
 // A tile of rows of X, times an expert's weights.
 template <class Row>
 Tile product(const Tensor& X, const Row& row, const Tensor& weights, Value column) {
-  Tile x = alloc_shared(f16, {rows, depth}), w = alloc_shared(f16, {columns, depth}), y = fragment(f32, {rows, columns});
+  Tile x = alloc_shared(f16, {rows, depth}), w = alloc_shared(f16, {columns, depth}),
+       y = fragment(f32, {rows, columns});
   clear(y);
   for (Value k : pipelined(ceil_div(X.extent(1), depth), 4)) {
     for (auto [i, j] : parallel(rows, depth)) x(i, j) = X(row(i), k * depth + j);

@@ -10,7 +10,8 @@ Kernel int4_weights(const Params& p) {
   return kernel("int4_weights", [&] {
     Value M = dim("M"), N = dim("N"), K = dim("K");
     Tensor X = input("X", f16, {M, K}), W = input("W", u4, {N, K});
-    Tensor scale = input("scale", f16, {K / group, N}), zero = input("zero", u4, {K / group, N}), Y = output("Y", f16, {M, N});
+    Tensor scale = input("scale", f16, {K / group, N}), zero = input("zero", u4, {K / group, N}),
+           Y = output("Y", f16, {M, N});
     auto [bx, by] = grid({ceil_div(N, outputs), ceil_div(M, tokens)}, 2 * outputs);
 
     // Tensor cores take the left operand from registers, so the weights go on the left and the result is Yᵀ.

@@ -10,7 +10,8 @@ Kernel latent_attention() {
   return kernel("latent_attention", [&] {
     Value B = dim("B"), H = dim("H"), P = dim("P"), W = dim("W");
     Tensor Q = input("Q", f16, {B, H, latent + rotary}), KV = input("KV", f16, {P, page, latent + rotary});
-    Tensor pages = input("pages", i32, {B, W}), lengths = input("lengths", i32, {B}), O = output("O", f16, {B, H, latent});
+    Tensor pages = input("pages", i32, {B, W}), lengths = input("lengths", i32, {B}),
+           O = output("O", f16, {B, H, latent});
     auto [block, b] = grid({ceil_div(H, heads), B}, 256);
 
     Value length = lengths(b);

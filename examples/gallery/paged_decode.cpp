@@ -10,11 +10,13 @@ Kernel paged_decode(const Params& p) {
 
   return kernel("paged_decode", [&] {
     Value B = dim("B"), G = dim("G"), P = dim("P"), W = dim("W");
-    Tensor Q = input("Q", f16, {B, G, heads, d}), K = input("K", f16, {P, page, G, d}), V = input("V", f16, {P, page, G, d});
+    Tensor Q = input("Q", f16, {B, G, heads, d}), K = input("K", f16, {P, page, G, d}),
+           V = input("V", f16, {P, page, G, d});
     Tensor pages = input("pages", i32, {B, W}), lengths = input("lengths", i32, {B});
     Value splits = scalar("splits", i32);
     Tensor O = output("O", f16, {B, G, heads, d});
-    Tensor parts = workspace("parts", f32, {B, G, splits, heads, d}), sizes = workspace("sizes", f32, {B, G, splits, heads});
+    Tensor parts = workspace("parts", f32, {B, G, splits, heads, d}),
+           sizes = workspace("sizes", f32, {B, G, splits, heads});
     Tensor arrived = workspace("arrived", i32, {B, G}, {.zeroed = true});
     auto [split, g, b] = grid({splits, G, B}, 128);
 
@@ -33,7 +35,8 @@ Kernel paged_decode(const Params& p) {
       Tile s = fragment(f32, {rows, keys});
       clear(s);
       gemm(q, k, s, {.transpose_b = true});
-      for (auto [i, j] : parallel(rows, keys)) s(i, j) = select(first + j < length, s(i, j) * score_scale(d), -infinity);
+      for (auto [i, j] : parallel(rows, keys))
+        s(i, j) = select(first + j < length, s(i, j) * score_scale(d), -infinity);
       softmax.add(s, v);
     }
     softmax.normalize();

@@ -16,7 +16,9 @@ inline constexpr double lowest = -1e30;
 /// For each row: the greatest score so far, the sum of its weights, and the values summed with those weights.
 struct Softmax {
   Softmax(int rows, int width)
-      : peak(fragment(f32, {rows}, {"peak"})), total(fragment(f32, {rows}, {"total"})), sums(fragment(f32, {rows, width}, {"sums"})) {
+      : peak(fragment(f32, {rows}, {"peak"})),
+        total(fragment(f32, {rows}, {"total"})),
+        sums(fragment(f32, {rows, width}, {"sums"})) {
     fill(peak, lowest);
     clear(total);
     clear(sums);
@@ -41,7 +43,8 @@ struct Softmax {
   }
 
   void normalize() const {
-    for (auto [i, j] : parallel(sums.extent(0), sums.extent(1))) sums(i, j) = select(total(i) > 0, sums(i, j) / total(i), 0);
+    for (auto [i, j] : parallel(sums.extent(0), sums.extent(1)))
+      sums(i, j) = select(total(i) > 0, sums(i, j) / total(i), 0);
   }
 
   Tile peak, total, sums;

@@ -42,9 +42,9 @@ class MapCache {
   static void encode(const PlainTensorMap& plain, EncodedMap& encoded) {
     constexpr std::array<std::uint32_t, 5> steps = {1, 1, 1, 1, 1};
     const Result result = driver().encode_tensor_map(
-        &encoded, map_type_code(static_cast<int>(plain.element_bytes), plain.added), plain.rank, plain.base, plain.extents,
-        plain.strides, plain.box, steps.data(), 0, map_swizzle_code(static_cast<int>(plain.swizzle_bytes)),
-        map_promotion_code(plain.is_stored), 0);
+        &encoded, map_type_code(static_cast<int>(plain.element_bytes), plain.added), plain.rank, plain.base,
+        plain.extents, plain.strides, plain.box, steps.data(), 0,
+        map_swizzle_code(static_cast<int>(plain.swizzle_bytes)), map_promotion_code(plain.is_stored), 0);
     if (result == 0) return;
     fail(result,
          fmt::format(

@@ -17,14 +17,18 @@ constexpr int chunk_bytes = 16;
 // Other clusters may add to the same words at the same time. Like the hardware, it takes subnormal f32 for zero.
 void add(const Transfer& transfer, DType type) {
   const int bits = bit_width(type);
-  const auto flushed = [&](std::uint32_t code) { return type == f32 && (code & 0x7f800000) == 0 ? code & 0x80000000 : code; };
+  const auto flushed = [&](std::uint32_t code) {
+    return type == f32 && (code & 0x7f800000) == 0 ? code & 0x80000000 : code;
+  };
   for (int at = 0; at < transfer.bytes; at += 4) {
     std::uint32_t terms = 0;
     std::memcpy(&terms, transfer.from + at, 4);
     const auto sum_with = [&](std::uint32_t old) {
       std::uint32_t sums = 0;
       for (int shift = 0; shift < 32; shift += bits) {
-        const auto value = [&](std::uint32_t word) { return decode_value(type, flushed(word >> shift & ~0U >> (32 - bits))); };
+        const auto value = [&](std::uint32_t word) {
+          return decode_value(type, flushed(word >> shift & ~0U >> (32 - bits)));
+        };
         sums |= flushed(static_cast<std::uint32_t>(encode_value(type, value(old) + value(terms)))) << shift;
       }
       return sums;
@@ -239,8 +243,10 @@ void tma_store(Thread& thread, int offset, const void* map, bool adds, std::span
     if (chunk.valid == 0) continue;
     const char* from =
         touch_shared(thread, *thread.block, Use::tma_read, 2 * chunk.shared, 2 * chunk_bytes, batch.shared_ticket);
-    char* to = touch_chunk(thread, parameter, adds ? Use::tma_update : Use::tma_write, chunk, chunk_bytes, batch.global_ticket);
-    batch.transfers.push_back({to, from, chunk_bytes, chunk_bytes, adds ? std::optional(parameter.map.added) : std::nullopt});
+    char* to = touch_chunk(thread, parameter, adds ? Use::tma_update : Use::tma_write, chunk, chunk_bytes,
+                           batch.global_ticket);
+    batch.transfers.push_back(
+        {to, from, chunk_bytes, chunk_bytes, adds ? std::optional(parameter.map.added) : std::nullopt});
   }
   if (thread.launch().ends_at_once()) make(batch.transfers);
 }

@@ -12,7 +12,17 @@
 namespace kiln::runtime::emulator {
 
 /// The first three are the prelude's MemoryUse. The others are asynchronous, and the last four use the async proxy.
-enum class Use : std::uint8_t { read, write, update, copy_read, copy_write, tma_read, tma_write, wgmma_read, tma_update };
+enum class Use : std::uint8_t {
+  read,
+  write,
+  update,
+  copy_read,
+  copy_write,
+  tma_read,
+  tma_write,
+  wgmma_read,
+  tma_update
+};
 
 constexpr bool is_async(Use use) { return use >= Use::copy_read; }
 constexpr bool in_async_proxy(Use use) { return use >= Use::tma_read; }

@@ -1,10 +1,10 @@
 // One call's arguments, checked against a signature.
 #pragma once
 
+#include <kiln/dtype.h>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
-#include <kiln/dtype.h>
 
 namespace kiln::runtime {
 

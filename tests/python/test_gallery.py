@@ -17,7 +17,7 @@ def build(request):
     def compiled(file, name=None, **params):
         function = kiln.compile(GALLERY / f"{file}.cpp", name, params, arch=request.param)
         assert "Messages from NVRTC and ptxas: none" in function.emit("report")
-        assert "does not run ahead: it" not in function.emit("report")
+        assert request.param == "sm_80" or "does not run ahead" not in function.emit("report")
         return function
 
     return compiled

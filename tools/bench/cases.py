@@ -356,7 +356,9 @@ class Program:
     @cached_property
     def function(self) -> Any:
         root, parts = Path(__file__).resolve().parents[2], self.name.split("/")
-        files = (root / folder / f"{parts[0]}.cpp" for folder in ("tools/bench", "tests/accept/programs", "examples/gallery"))
+        files = (
+            root / folder / f"{parts[0]}.cpp" for folder in ("tools/bench", "tests/accept/programs", "examples/gallery")
+        )
         return __import__("kiln").compile(next(filter(Path.exists, files)), parts[-1], **self.params)
 
     def __call__(self, _ops: Any, x: Inputs) -> None:

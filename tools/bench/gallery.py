@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks the kernels of examples/gallery on a GPU, and times each beside its peer.
 
-    python3 gallery.py [--only TEXT]...
+python3 gallery.py [--only TEXT]...
 """
 
 import argparse
@@ -58,7 +58,11 @@ def sdpa_peers(**options: Any) -> Peers:
 
 def paged_decode(sequences: int, keys: int, splits: int) -> Case:
     def make() -> Inputs:
-        q, table, cache = half(sequences, 8, 4, 128), pages_of(sequences, keys // 16), half(2, sequences * keys // 16, 16, 8, 128)
+        q, table, cache = (
+            half(sequences, 8, 4, 128),
+            pages_of(sequences, keys // 16),
+            half(2, sequences * keys // 16, 16, 8, 128),
+        )
         dense = (side[table].flatten(1, 2).transpose(1, 2).contiguous() for side in cache)
         out = torch.empty_like(q)
         return Inputs(given=(q, *cache, table, numbers(*[keys] * sequences), splits, out), dense=(q, *dense), out=out)
@@ -71,14 +75,26 @@ def paged_decode(sequences: int, keys: int, splits: int) -> Case:
 
 def latent_attention(sequences: int, keys: int) -> Case:
     def make() -> Inputs:
-        q, table, cache = half(sequences, 128, 576), pages_of(sequences, keys // 64), half(sequences * keys // 64, 64, 576)
+        q, table, cache = (
+            half(sequences, 128, 576),
+            pages_of(sequences, keys // 64),
+            half(sequences * keys // 64, 64, 576),
+        )
         out = empty(sequences, 128, 512, dtype=F16)
-        return Inputs(given=(q, cache, table, numbers(*[keys] * sequences), out), q=q, kv=cache[table].flatten(1, 2), out=out)
+        return Inputs(
+            given=(q, cache, table, numbers(*[keys] * sequences), out), q=q, kv=cache[table].flatten(1, 2), out=out
+        )
 
     def attend(q: torch.Tensor, kv: torch.Tensor) -> torch.Tensor:
         return ((q / 24) @ kv.mT).softmax(-1) @ kv[..., :512]
 
-    return example("latent_attention", f"{sequences}x{keys}", make, lambda x: attend(x.q.float(), x.kv.float()), {"torch": lambda x: attend(x.q, x.kv)})
+    return example(
+        "latent_attention",
+        f"{sequences}x{keys}",
+        make,
+        lambda x: attend(x.q.float(), x.kv.float()),
+        {"torch": lambda x: attend(x.q, x.kv)},
+    )
 
 
 def capped_attention(sequences: int, length: int, cap: float) -> Case:
@@ -109,11 +125,15 @@ def attention_backward(heads: int, length: int) -> Case:
         o, lse, *sizes, seed, offset, _ = aten._scaled_dot_product_cudnn_attention(q, k, v, None, True, 0.0, True)
         out = [empty(heads, length, 128, dtype=dtype) for dtype in (F32, F16, F16)]
         given = (q[0], k[0], v[0], d_o[0], lse.view(heads, length), (o.float() * d_o).sum(-1)[0], *out)
-        return Inputs(given=given, saved=(d_o, q, k, v, o, lse, seed, offset, None, *sizes, 0.0, True), out=out, adds=out[0])
+        return Inputs(
+            given=given, saved=(d_o, q, k, v, o, lse, seed, offset, None, *sizes, 0.0, True), out=out, adds=out[0]
+        )
 
     def reference(x: Inputs) -> torch.Tensor:
         sides = [side[None].float().requires_grad_() for side in x.given[:3]]
-        return torch.cat(torch.autograd.grad(F.scaled_dot_product_attention(*sides, is_causal=True), sides, x.given[3][None].float()))
+        return torch.cat(
+            torch.autograd.grad(F.scaled_dot_product_attention(*sides, is_causal=True), sides, x.given[3][None].float())
+        )
 
     peers: Peers = {"cuDNN": lambda x: aten._scaled_dot_product_cudnn_attention_backward(*x.saved)}
     return example("attention_backward", f"{heads}x{length}", make, reference, peers)
@@ -136,7 +156,11 @@ def experts(up: bool, tokens: int, n: int, k: int, count: int = 64, top: int = 4
         chosen = torch.rand(tokens, count, device="cuda").topk(top).indices.flatten()
         lists = [torch.nonzero(chosen == expert).flatten() for expert in range(count)]
         order = torch.cat([F.pad(pairs, (0, -len(pairs) % 128), value=-1) for pairs in lists]).int()
-        owner, w, shares = chosen[order[::128]].int(), half(count, n, k, scale=0.02), torch.rand(tokens * top, device="cuda")
+        owner, w, shares = (
+            chosen[order[::128]].int(),
+            half(count, n, k, scale=0.02),
+            torch.rand(tokens * top, device="cuda"),
+        )
         x, even = half(tokens if up else len(order), k), half(count, tokens * top // count, k)
         if up:
             out = empty(len(order), n, dtype=F16)
@@ -148,11 +172,19 @@ def experts(up: bool, tokens: int, n: int, k: int, count: int = 64, top: int = 4
         rows, w, order, owner = x.given[:4]
         is_real = (order >= 0)[:, None]
         rows = rows[order // top] * is_real if up else rows * is_real
-        products = torch.cat([tile.float() @ w[expert].float().T for tile, expert in zip(rows.split(128), owner.tolist())])
-        return products if up else torch.zeros_like(x.out).index_add(0, order.clamp(0) // top, products * x.given[4][order, None])
+        products = torch.cat(
+            [tile.float() @ w[expert].float().T for tile, expert in zip(rows.split(128), owner.tolist())]
+        )
+        return (
+            products
+            if up
+            else torch.zeros_like(x.out).index_add(0, order.clamp(0) // top, products * x.given[4][order, None])
+        )
 
     peers: Peers = {"cuBLAS": lambda x: x.even @ x.given[1].mT}
-    return example("experts/experts_up" if up else "experts/experts_down", f"{tokens * top}x{n}x{k}", make, reference, peers)
+    return example(
+        "experts/experts_up" if up else "experts/experts_down", f"{tokens * top}x{n}x{k}", make, reference, peers
+    )
 
 
 def int4_weights(m: int, n: int, k: int, **params: int) -> Case:
@@ -163,7 +195,14 @@ def int4_weights(m: int, n: int, k: int, **params: int) -> Case:
         wide = (w.half() - zero.T.repeat_interleave(128, 1)) * scale.T.repeat_interleave(128, 1)
         return Inputs(given=(x, packed, scale, packed_zero, out), x=x, wide=wide, out=out)
 
-    return example("int4_weights", f"{m}x{n}x{k}", make, lambda x: x.x.float() @ x.wide.float().T, {"cuBLAS f16": lambda x: x.x @ x.wide.T}, **params)
+    return example(
+        "int4_weights",
+        f"{m}x{n}x{k}",
+        make,
+        lambda x: x.x.float() @ x.wide.float().T,
+        {"cuBLAS f16": lambda x: x.x @ x.wide.T},
+        **params,
+    )
 
 
 def convolution(images: int, side: int, channels: int) -> Case:
@@ -175,13 +214,21 @@ def convolution(images: int, side: int, channels: int) -> Case:
     def reference(x: Inputs) -> torch.Tensor:
         return F.conv2d(x.x.float(), x.w.float(), padding=1).permute(0, 2, 3, 1)
 
-    return example("convolution", f"{images}x{side}x{side}x{channels}", make, reference, {"cuDNN": lambda x: F.conv2d(x.x, x.w, padding=1)})
+    return example(
+        "convolution",
+        f"{images}x{side}x{side}x{channels}",
+        make,
+        reference,
+        {"cuDNN": lambda x: F.conv2d(x.x, x.w, padding=1)},
+    )
 
 
 def sampling(rows: int, k: int = 50, p: float = 0.9) -> Case:
     def make() -> Inputs:
         x, uniform, out = 2 * rand(rows, 151936, dtype=F32), torch.rand(rows, device="cuda"), empty(rows, dtype=I32)
-        return Inputs(given=(x, numbers(*[k] * rows), torch.full_like(uniform, p), uniform, out), x=x, uniform=uniform, out=out)
+        return Inputs(
+            given=(x, numbers(*[k] * rows), torch.full_like(uniform, p), uniform, out), x=x, uniform=uniform, out=out
+        )
 
     def reference(x: Inputs) -> torch.Tensor:
         values, best = x.x.topk(k)

@@ -22,7 +22,8 @@ Generator::RowIndex Generator::row_index(int rows, int extent, const Term& first
 }
 
 void Generator::copy_in_pieces(const Global& from, const Terms& start, const Buffer& to) {
-  const int axis = choices_.below(2), count = std::gcd(to.shape[axis], choices_.pick({1, 2, 4})), size = to.shape[axis] / count;
+  const int axis = choices_.below(2), count = std::gcd(to.shape[axis], choices_.pick({1, 2, 4})),
+            size = to.shape[axis] / count;
   const bool is_cut = choices_.chance(40);
   auto piece = [&](const Term& number) {
     std::vector<Part> parts(2), bounds(2);

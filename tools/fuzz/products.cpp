@@ -128,9 +128,11 @@ void Generator::tiled_product(const Global& out, int m, int n) {
 void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& size, const Term& row,
                              const Term& column) {
   enum class Twist : std::uint8_t { none, views, table, gather, expanded, feedback, chained, kept, pieces, twin };
-  const Twist twist = tuned_ && choices_.chance(75) ? choices_.pick({Twist::chained, Twist::chained, Twist::views, Twist::gather, Twist::pieces, Twist::expanded, Twist::twin})
-                      : choices_.chance(65)         ? static_cast<Twist>(choices_.between(1, 9))
- : Twist::none;
+  const Twist twist = tuned_ && choices_.chance(75)
+                          ? choices_.pick({Twist::chained, Twist::chained, Twist::views, Twist::gather, Twist::pieces,
+                                           Twist::expanded, Twist::twin})
+                      : choices_.chance(65) ? static_cast<Twist>(choices_.between(1, 9))
+                                            : Twist::none;
   const GemmOptions& options = plan.options;
   const bool ta = options.transpose_a, tb = options.transpose_b, sparse = plan.is_sparse();
   const int unit = sparse ? plan.per_word() : 1, halves = sparse ? 2 : 1, kept = plan.k / halves;
@@ -192,7 +194,8 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
       script_.store(score, at, as(i32, score(at) - peak({at[0]})) % (small + 1));
     });
     auto rescale = [&] {
-      script_.parallel({plan.m, width}, [&](const Terms& at) { script_.store(c, at, c(at) * (as(i32, peak({at[0]})) % 2)); });
+      script_.parallel({plan.m, width},
+                       [&](const Terms& at) { script_.store(c, at, c(at) * (as(i32, peak({at[0]})) % 2)); });
     };
     const int place = choices_.below(4);
     if (place == 0) rescale();
@@ -235,11 +238,13 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
     } else if (twist == Twist::expanded && !sparse) {
       const Buffer expanded = script_.tile(false, plan.b, a.shape);
       const int group = choices_.pick({kept, 16, 32});
-      const Global factors = declare(Kind::input, choices_.pick({f16, f32, i8}), oriented(tb, size[0], ceil_div(depth + 1, group)));
+      const Global factors =
+          declare(Kind::input, choices_.pick({f16, f32, i8}), oriented(tb, size[0], ceil_div(depth + 1, group)));
       const bool is_regular = tuned_ || choices_.chance(50);
       script_.parallel({a.shape[0], a.shape[1]}, [&](const Terms& at) {
-        const Term factor = is_regular ? as(i32, factors(oriented(tb, row + at[ta ? 1 : 0], (step * kept + at[ta ? 0 : 1]) / group)))
-                                       : as(i32, factors({at[1] % 3, step}));
+        const Term factor =
+            is_regular ? as(i32, factors(oriented(tb, row + at[ta ? 1 : 0], (step * kept + at[ta ? 0 : 1]) / group)))
+                       : as(i32, factors({at[1] % 3, step}));
         script_.store(expanded, at, magnitude(as(f32, a(at)) * (factor % 2)));
       });
       script_.gemm(expanded, {}, b, c, options);

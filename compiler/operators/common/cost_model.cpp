@@ -24,6 +24,7 @@ constexpr double merge_cost = 2000;   // the barriers around a merge in a cluste
 
 // Shares.
 constexpr double straddling_cost = 1.8;  // on top, for a piece that lies across two cache lines
+constexpr double unhidden = 0.6;         // of a step's gemms, which the expansion of the next operand does not overlap
 constexpr double power_cost = 0.17;      // of the time in shared memory, as which the clock falls when all SMs are busy
 
 constexpr int barrier_bytes = 1024;
@@ -62,8 +63,9 @@ std::pair<double, double> step_cycles(const Machine& machine, const Product& pro
   const double read =
       machine.has_wgmma ? a_bytes + b_bytes * whole(tile.m, 64) : 2 * std::sqrt(a_bytes * b_bytes * tile.threads / 32);
   const double in_shared = (read + a_bytes + b_bytes) / shared_rate;
-  const double expanding = product.expanding * tile.m * tile.k;
-  return {std::max({overlapped(1.0 * tile.m * tile.n * tile.k / product.rate, expanding), in_shared, loading}), in_shared};
+  const double multiplying = 1.0 * tile.m * tile.n * tile.k / product.rate;
+  const double expanding = product.expanding * tile.m * tile.k + unhidden * multiplying;
+  return {std::max({multiplying, expanding, in_shared, loading}), in_shared};
 }
 
 }  // namespace

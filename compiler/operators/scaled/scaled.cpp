@@ -56,7 +56,8 @@ void scaled_gemm(const TensorView& a, const TensorView& b, const std::optional<T
       const bool both = settings.take("expand") != 0, right = settings.take("expand_right") != 0;
       for (const bool is_b : {false, true}) {
         if (!both && (!right || is_b == (settings["swap"] != 0))) continue;
-        sides.at(is_b) = expanded(launcher, problem, tile, is_b, sides.at(is_b), std::exchange(scales.at(is_b), std::nullopt));
+        sides.at(is_b) =
+            expanded(launcher, problem, tile, is_b, sides.at(is_b), std::exchange(scales.at(is_b), std::nullopt));
       }
     }
     std::vector<Arg> arguments = {sides[0], sides[1]};

@@ -17,15 +17,26 @@ constexpr int least_steps = 4;  // of one part of K
 
 // With more lines than this on both sides, expanding each element once in memory beats expanding it for each tile.
 constexpr int most_fused_lines = 256, most_fused_lines_with_wgmma = 2048;
+// A launch to expand the right side does not pay for this many lines, nor for twice as many against so few elements.
+constexpr int few_lines = 16, few_elements = 12 << 20;
 
 std::int64_t tiles_of(const ScaledProblem& problem, const TileShape& tile) {
   return ceil_div(problem.m, tile.m) * ceil_div(problem.n, tile.n) * problem.batch;
 }
 
-// The most parts of K that still find an idle SM.
+// The most parts of K that still find an idle SM. On Hopper, long parts pay as an SM's second block too.
 int splits_that_fill(const Machine& machine, const ScaledProblem& problem, const TileShape& tile) {
-  const std::int64_t filling = machine.sms / std::max<std::int64_t>(tiles_of(problem, tile), 1);
-  return static_cast<int>(std::max<std::int64_t>(std::min(filling, problem.k / tile.k / least_steps), 1));
+  constexpr int long_part = 2048;
+  const std::int64_t tiles = std::max<std::int64_t>(tiles_of(problem, tile), 1);
+  const std::int64_t alone = std::min(machine.sms / tiles, problem.k / tile.k / least_steps);
+  const std::int64_t in_twos =
+      machine.has_wgmma ? std::min(2 * std::int64_t{machine.sms} / tiles, problem.k / long_part) : 1;
+  return static_cast<int>(std::max<std::int64_t>({alone, in_twos, 1}));
+}
+
+// The side with more bytes to expand goes on the left, into registers.
+bool swaps(const ScaledProblem& problem) {
+  return has_scales(problem.b) && (!has_scales(problem.a) || problem.n >= problem.m);
 }
 
 // For `scaled_sums_kernel` on operands of these types.
@@ -60,11 +71,12 @@ GemmChoice choose_for_sums(const Machine& machine, const ScaledProblem& problem,
   return cheapest_with_splits(machine, product, candidates);
 }
 
-// For `scaled_operands_kernel`. The side with more bytes to expand goes on the left, into registers.
+// For `scaled_operands_kernel`.
 GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& problem) {
   constexpr int left_lines = 64, threads = 128, narrow = 16, most_stages = 6;
-  const bool swapped = has_scales(problem.b) && (!has_scales(problem.a) || problem.n >= problem.m);
-  const int right_lines = (swapped ? problem.m : problem.n) <= narrow ? narrow : 64;
+  const bool swapped = swaps(problem);
+  const std::int64_t lines = swapped ? problem.m : problem.n;
+  const int right_lines = lines <= narrow ? narrow : machine.has_wgmma && lines <= 2 * narrow ? 2 * narrow : 64;
   const int depth = machine.has_wgmma && right_lines == narrow ? 256 : 128;
   const int left_bits = bit_width(swapped ? problem.b : problem.a),
             right_bits = bit_width(swapped ? problem.a : problem.b);
@@ -82,21 +94,30 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
 GemmChoice choose_for_left(const Machine& machine, const ScaledProblem& problem) {
   constexpr double expanding = 0.045;
   constexpr int most_stages = 8, staging_bytes = 16 << 10;
-  const bool swapped = has_scales(problem.b) && (!has_scales(problem.a) || problem.n >= problem.m);
+  const bool swapped = swaps(problem);
   const int left_bits = bit_width(swapped ? problem.b : problem.a);
   std::vector<GemmChoice> candidates;
-  for (const int right_lines : {16, 32, 48, 64, 96, 128, 160, 192, 224, 256}) {
+  for (int right_lines = 16; right_lines <= 256; right_lines += 16) {
     if (problem.swizzled && atom_lines % right_lines != 0 && right_lines < 256) continue;
     const int depth = right_lines <= 64 ? 256 : 128, left_lines = 128;
     const int stage_bytes = (left_lines * (2 * left_bits + 1) + right_lines * 32) * depth / 16;
     GemmChoice choice = {{left_lines, right_lines, depth, 2 * left_lines},
                          stages_that_fit(machine, stage_bytes, right_lines < 256 ? staging_bytes : 0, most_stages)};
     candidates.push_back(swapped ? choice.turned() : choice);
+    for (const int parts : {2, 4}) {
+      if (problem.k / depth / least_steps < parts || tiles_of(problem, candidates.back().tile) * parts > machine.sms)
+        continue;
+      choice.splits = parts;
+      choice.merge_in_cluster = true;
+      choice.cluster_m = choice.cluster_n = 1;
+      candidates.push_back(swapped ? choice.turned() : choice);
+    }
   }
-  return cheapest_with_splits(machine,
-                              {problem.m, problem.n, problem.k, problem.batch, swapped ? 16 : left_bits, swapped ? left_bits : 16,
-                               bit_width(problem.out), multiply_rate(machine, problem.wide()), 0, expanding},
-                              candidates);
+  return cheapest_with_splits(
+      machine,
+      {problem.m, problem.n, problem.k, problem.batch, swapped ? 16 : left_bits, swapped ? left_bits : 16,
+       bit_width(problem.out), multiply_rate(machine, problem.wide()), 0, expanding},
+      candidates);
 }
 
 // wgmma fixes the order of K in its operands, so the kernel reorders it. For mma.sync the compiler does.
@@ -110,7 +131,7 @@ Settings settings_of(const Machine& machine, const ScaledProblem& problem, const
   const Settings common = choice.settings();
   if (!problem.is_micro()) return common;
   return common + Settings{{"expand", expand == Expand::both},
- {"expand_right", expand == Expand::right},
+                           {"expand_right", expand == Expand::right},
                            {"expand_lines", 16},
                            {"expand_depth", 512},
                            {"run", expand != Expand::none ? 2 : run_of(machine, problem, choice)}};
@@ -156,10 +177,14 @@ Settings choose_scaled(const Machine& machine, const ScaledProblem& problem) {
     return settings_of(machine, problem, choose_for_sums(machine, problem, problem.a, problem.b), Expand::none);
   const DType wide = problem.wide();
   const bool has_wgmma = machine.has_wgmma && !problem.mixes_halves();
-  if (std::min(problem.m, problem.n) > (has_wgmma ? most_fused_lines_with_wgmma : most_fused_lines) && !problem.mixes_halves())
+  if (std::min(problem.m, problem.n) > (has_wgmma ? most_fused_lines_with_wgmma : most_fused_lines) &&
+      !problem.mixes_halves())
     return settings_of(machine, problem, choose_for_sums(machine, problem, wide, wide), Expand::both);
-  return has_wgmma ? settings_of(machine, problem, choose_for_left(machine, problem), Expand::right)
-                   : settings_of(machine, problem, choose_for_operands(machine, problem), Expand::none);
+  const std::int64_t left = swaps(problem) ? problem.n : problem.m, right = swaps(problem) ? problem.m : problem.n;
+  const bool is_brief =
+      right <= few_lines || (right <= 2 * few_lines && left * problem.k * problem.batch <= few_elements);
+  return has_wgmma && !is_brief ? settings_of(machine, problem, choose_for_left(machine, problem), Expand::right)
+                                : settings_of(machine, problem, choose_for_operands(machine, problem), Expand::none);
 }
 
 std::vector<Description> scaled_configurations(const Machine& machine) {

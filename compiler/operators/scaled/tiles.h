@@ -11,8 +11,9 @@
 
 namespace kiln::ops {
 
-/// The tile, `swap` and `splits`. For `mx32` and `nv16` also `expand`, which sends the operands through the workspace
-/// in tiles of `expand_lines` by `expand_depth`, and else the `run` of elements that a lane expands at once.
+/// The tile, `swap` and `splits`. For `mx32` and `nv16` also `expand` and `expand_right`, which send both operands
+/// or the right one through the workspace in tiles of `expand_lines` by `expand_depth`, and else the `run` of elements
+/// that a lane expands at once.
 Settings choose_scaled(const Machine& machine, const ScaledProblem& problem);
 
 /// The catalogue's entries.

@@ -7,11 +7,11 @@
 
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/influence.h"
+#include "compiler/analysis/liveness.h"
+#include "compiler/analysis/loads.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
-#include "compiler/analysis/liveness.h"
-#include "compiler/analysis/loads.h"
 
 namespace kiln::compiler {
 
@@ -84,7 +84,8 @@ class Planner {
     if (!has_roles || schedule_.merge_in_cluster ||
         (schedule_.dispatch == Dispatch::automatic && !deals_its_own_work() && data_decides_length()))
       schedule_.dispatch = Dispatch::first_free;
-    if (schedule_.cluster == Schedule().cluster && schedule_.dispatch != Dispatch::first_free && fills_an_sm()) choose_pairs();
+    if (schedule_.cluster == Schedule().cluster && schedule_.dispatch != Dispatch::first_free && fills_an_sm())
+      choose_pairs();
     form_cluster();
     if (schedule_.band == 0 && axes_.size() > 1 && axes_[0].common_bytes > 0 && axes_[1].common_bytes > 0)
       choose_band();
@@ -114,7 +115,10 @@ class Planner {
     const Influence data(loaded), place(grid_.getIndices()[0]);
     SmallVector<Value> cut;
     for (auto least : collect<arith::MinSIOp>(kernel_)) {
-      auto is_own = [&](Value side) { return place.ops.contains(side.getDefiningOp()) && !data.ops.contains(side.getDefiningOp()) && !llvm::is_contained(loaded, side); };
+      auto is_own = [&](Value side) {
+        return place.ops.contains(side.getDefiningOp()) && !data.ops.contains(side.getDefiningOp()) &&
+               !llvm::is_contained(loaded, side);
+      };
       if (data.ops.contains(least) && llvm::any_of(least->getOperands(), is_own)) cut.push_back(least);
     }
     const Influence only_cut(cut);
@@ -126,7 +130,8 @@ class Planner {
   bool fills_an_sm() {
     constexpr int large = 128 * 128;
     return 2 * plan_shared(kernel_).bytes > target_of(kernel_).shared_per_block ||
-           llvm::any_of(collect<tile::MmaOp>(kernel_), [](tile::MmaOp mma) { return mma.getC().getType().getSize() >= large; });
+           llvm::any_of(collect<tile::MmaOp>(kernel_),
+                        [](tile::MmaOp mma) { return mma.getC().getType().getSize() >= large; });
   }
 
   // Along the axis on which two blocks have most in common.
@@ -147,7 +152,8 @@ class Planner {
 
   void form_cluster() {
     if (schedule_.cluster_size() > 1 && !may_repeat_silently(kernel_)) {
-      remark(grid_, "blocks do not share loads by multicast, since the kernel has atomics or reads what it writes", "store the results, and combine them in a second kernel");
+      remark(grid_, "blocks do not share loads by multicast, since the kernel has atomics or reads what it writes",
+             "store the results, and combine them in a second kernel");
       schedule_.cluster = {};
     }
     for (auto [axis, blocks] : llvm::enumerate(schedule_.cluster)) {
@@ -155,7 +161,8 @@ class Planner {
           blocks > 1 && axis < axes_.size() ? axes_[axis].shared_by(blocks) : SmallVector<tile::FetchOp>();
       for (tile::FetchOp fetch : fetches) fetch.setMulticast(axis);
       if (blocks > 1 && fetches.empty())
-        remark(grid_, fmt::format("{} blocks along axis {} have no TMA copy that they could share", blocks, axis), "leave that axis of the cluster at 1");
+        remark(grid_, fmt::format("{} blocks along axis {} have no TMA copy that they could share", blocks, axis),
+               "leave that axis of the cluster at 1");
       if (fetches.empty()) blocks = 1;
     }
     if (is_optional_ && schedule_.cluster_size() > 1)

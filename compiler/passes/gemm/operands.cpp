@@ -70,7 +70,8 @@ Matrix in_shared(Builder& builder, const Matrix& matrix, DType type, bool along_
   const ArrayRef<int64_t> shape = shape_of(matrix.tile);
   const Value copy = builder.alloc(type, shape, /*shared=*/true, name_of(matrix.tile) + "_operand");
   set_layout(copy.getDefiningOp(),
-             layout::Shared::choose(shape, bit_width(type), matrix.stored_axis(along_k ? matrix.depth_axis : 1 - matrix.depth_axis)));
+             layout::Shared::choose(shape, bit_width(type),
+                                    matrix.stored_axis(along_k ? matrix.depth_axis : 1 - matrix.depth_axis)));
   builder.copy(matrix.tile, copy);
   return {copy, matrix.transposed, matrix.depth_axis};
 }

@@ -9,7 +9,6 @@
 namespace kiln::compiler {
 
 using namespace mlir;
-extern thread_local int lab;
 
 namespace {
 
@@ -90,9 +89,7 @@ std::optional<WarpSplit> choose_split(tile::GemmOp gemm, const Instruction& inst
   auto cost = [&](const WarpSplit& split) {
     const auto [along_m, along_n, copies, tiles_m, width, widened, interleaved] = split;
     const int crossings = whole_rows ? along_n : whole_columns ? along_m : 0;
-    // Narrower wgmmas only wait for shared memory. Warpgroups that repeat one need no barrier for its rows.
-    const int least_width = instruction.warpgroup && is_shared(gemm.getA()) && wants_whole_rows(gemm) && !(lab & 8) ? 64 : 0;
-    return std::tuple(tiles_m * std::max(width, least_width), crossings, (tiles_m * instruction.m + width) * 64 + along_m * along_n);
+    return std::tuple(tiles_m * width, crossings, (tiles_m * instruction.m + width) * 64 + along_m * along_n);
   };
   return *llvm::min_element(splits, [&](const WarpSplit& a, const WarpSplit& b) { return cost(a) < cost(b); });
 }

@@ -46,10 +46,12 @@ void multiply_by_warpgroups(Builder& builder, const GemmPlan& plan, Product prod
   const Instruction& instruction = plan.instruction;
   if (!read_in_place(product.b, plan.b, instruction.n, instruction.k)) {
     const Matrix& b = product.b;
-    remark(builder.getLoc(), "wgmma cannot read " + name_of(b.tile) + " as it lies, so it is copied within shared memory",
+    remark(builder.getLoc(),
+           "wgmma cannot read " + name_of(b.tile) + " as it lies, so it is copied within shared memory",
            "swap the operands, since the left one may come from registers");
     // wgmma reads 16-bit elements either way, so the copy need not transpose.
-    const bool lies_across = is_shared(b.tile) && unit_axis_of(b.tile) == MatrixView::of(b.tile, b.stored_axis(0)).other_axis;
+    const bool lies_across =
+        is_shared(b.tile) && unit_axis_of(b.tile) == MatrixView::of(b.tile, b.stored_axis(0)).other_axis;
     const bool across = lies_across && bit_width(plan.b) == 16 && instruction.n % 16 == 0;
     product.b = in_shared(builder, b, plan.b, !across);
     read_in_place(product.b, plan.b, instruction.n, instruction.k);
@@ -203,20 +205,24 @@ void explain(tile::GemmOp gemm, const std::optional<GemmPlan>& plan) {
   const Target target = target_of(gemm);
   if (!plan)
     return remark(
-        gemm, fmt::format("{} has no tensor-core instruction that is exact for {} times {}; this gemm uses scalar code",
-                          target.arch, a, b), "use 16-bit operands, or for f32 allow tf32");
+        gemm,
+        fmt::format("{} has no tensor-core instruction that is exact for {} times {}; this gemm uses scalar code",
+                    target.arch, a, b),
+        "use 16-bit operands, or for f32 allow tf32");
   if (plan->a != dtype_of(gemm.getA()) || plan->b != dtype_of(gemm.getB())) {
-    remark(gemm, fmt::format("{} times {} is widened to {} times {}", a, b, dtype_name(plan->a), dtype_name(plan->b)), "the narrow one is converted most cheaply as the left operand");
+    remark(gemm, fmt::format("{} times {} is widened to {} times {}", a, b, dtype_name(plan->a), dtype_name(plan->b)),
+           "the narrow one is converted most cheaply as the left operand");
   }
   const layout::Fragment layout = accumulator_layout(plan->instruction, plan->split);
   const auto depth = static_cast<int64_t>(llvm::alignTo(gemm.getK(), plan->instruction.k));
   if (layout.span(0) != gemm.getM() || layout.span(1) != gemm.getN() || depth != gemm.getK()) {
-    remark(gemm, fmt::format("{}x{}x{} is padded to {}x{}x{}", gemm.getM(), gemm.getN(), gemm.getK(), layout.span(0),
-                             layout.span(1), depth), "use those extents, or fewer threads");
+    remark(gemm,
+           fmt::format("{}x{}x{} is padded to {}x{}x{}", gemm.getM(), gemm.getN(), gemm.getK(), layout.span(0),
+                       layout.span(1), depth),
+           "use those extents, or fewer threads");
   }
   if (target.has_wgmma && !plan->instruction.warpgroup && plan->a != f64) {
-    remark(gemm,
-           "this gemm uses mma.sync, which has two thirds of wgmma's speed",
+    remark(gemm, "this gemm uses mma.sync, which has two thirds of wgmma's speed",
            "wgmma needs a multiple of 128 threads, of 64 rows, of 8 columns and of 32 bytes of K");
   }
 }
@@ -236,7 +242,8 @@ void select_instructions(tile::KernelOp kernel) {
     Builder builder(gemm);
     std::optional<GemmPlan> plan = plan_gemm(gemm);
     if (!plan && gemm.getMeta()) {
-      remark(gemm, target_of(gemm).arch + " has no sparse instruction for these types; A is expanded to dense", "a dense gemm is as fast there");
+      remark(gemm, target_of(gemm).arch + " has no sparse instruction for these types; A is expanded to dense",
+             "a dense gemm is as fast there");
       gemm.getAMutable().set(expand_sparse(builder, gemm));
       gemm.getMetaMutable().clear();
       gemm.setTransposeA(false);

@@ -37,7 +37,8 @@ void convert_in(tile::ParallelOp loop) {
     changed = !strays.empty();
     for (auto& [fragment, ops] : strays) {
       remark(ops.front(),
-             name_of(fragment) + " passes through shared memory here, since other threads hold its elements", "index it as the statement that wrote it does, or let its gemms split their warps alike");
+             name_of(fragment) + " passes through shared memory here, since other threads hold its elements",
+             "index it as the statement that wrote it does, or let its gemms split their warps alike");
       const bool written = writes(effects_of(loop), fragment);
       Builder builder(loop);
       const Value twin = shared_twin(builder, fragment, !overwrites(loop, fragment));
@@ -62,7 +63,8 @@ void convert_layouts(tile::KernelOp kernel) {
   for (tile::LoadOp load : collect<tile::LoadOp>(kernel)) {
     if (!is_stray(load)) continue;
     remark(load,
-           name_of(load.getMemory()) + " passes through shared memory here, since every thread needs this element", "declare it with alloc_shared");
+           name_of(load.getMemory()) + " passes through shared memory here, since every thread needs this element",
+           "declare it with alloc_shared");
     Builder builder(load);
     load.getMemoryMutable().set(shared_twin(builder, load.getMemory(), /*filled=*/true));
   }

@@ -2,10 +2,10 @@
 // Needs: layouts converted. Guarantees: nothing new; it only saves time.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
+#include "compiler/passes/layouts/hold.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"
-#include "compiler/passes/layouts/hold.h"
 
 namespace kiln::compiler {
 

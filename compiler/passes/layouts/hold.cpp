@@ -38,15 +38,14 @@ tile::ParallelOp hold_before(Operation* anchor, tile::ParallelOp loop, Value val
   llvm::SetVector<Operation*> slice;
   add_backward_slice(source, scope, slice);
   slice.insert(source);
-  slice.remove_if([&](Operation* op) {
-    return anchor->getBlock() == op->getBlock() && op->isBeforeInBlock(anchor);
-  });
-  tile::ParallelOp holder = builder.parallel(shape, load ? "load " + name_of(load.getMemory()) : "find the rows", [&](ValueRange at) {
-    IRMapping mapping;
-    mapping.map(loop.getBody()->getArguments(), at);
-    for (Operation* op : slice) builder.clone(*op, mapping);
-    builder.make<tile::StoreOp>(mapping.lookup(value), held, at);
-  });
+  slice.remove_if([&](Operation* op) { return anchor->getBlock() == op->getBlock() && op->isBeforeInBlock(anchor); });
+  tile::ParallelOp holder =
+      builder.parallel(shape, load ? "load " + name_of(load.getMemory()) : "find the rows", [&](ValueRange at) {
+        IRMapping mapping;
+        mapping.map(loop.getBody()->getArguments(), at);
+        for (Operation* op : slice) builder.clone(*op, mapping);
+        builder.make<tile::StoreOp>(mapping.lookup(value), held, at);
+      });
   if (loop.getLayout()) {
     set_layout(holder, along_only(*layout_of(loop), axes));
     set_layout(held.getDefiningOp(), *layout_of(holder));

@@ -31,7 +31,8 @@ void demote_irregular(tile::KernelOp kernel) {
     });
     if (irregular == users.end()) continue;
     remark(*irregular,
-           name_of(alloc) + " is kept in shared memory, since no thread can know here which register to use", "declare it with alloc_shared, or index it by the loop's indices alone");
+           name_of(alloc) + " is kept in shared memory, since no thread can know here which register to use",
+           "declare it with alloc_shared, or index it by the loop's indices alone");
     alloc.getResult().setType(
         tile::BufferType::get(kernel.getContext(), shape_of(alloc), alloc.getType().getElement(), true));
   }

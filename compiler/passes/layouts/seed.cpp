@@ -37,7 +37,8 @@ std::optional<layout::Fragment> transposing_layout(tile::ParallelOp loop, const 
   for (const int rows : {0, 1}) {
     auto runs_along = [&](const ElementAccess& access, int axis) {
       return !is_fragment(access.memory) && indexing.is_contiguous(access, unit_axis_of(access.memory), axis, 2) &&
-             llvm::any_of(access.indices, [&](Value index) { return (indexing.axes_of(index) >> (1 - axis) & 1) != 0; });
+             llvm::any_of(access.indices,
+                          [&](Value index) { return (indexing.axes_of(index) >> (1 - axis) & 1) != 0; });
     };
     const auto* read = llvm::find_if(accesses, [&](const ElementAccess& access) {
       return is_shared(access.memory) && !access.writes && bits_of(access.memory) >= 8 && runs_along(access, rows);

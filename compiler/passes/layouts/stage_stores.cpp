@@ -1,13 +1,13 @@
-// Sends accumulators and transposed fragments to global memory through shared memory, where their own layout would store short pieces: by TMA
-// in kernels with roles, else by a second loop with a layout that suits the tensor.
-// Needs: layouts converted, rings formed. Guarantees: nothing new; it only saves time.
+// Sends accumulators and transposed fragments to global memory through shared memory, where their own layout would
+// store short pieces: by TMA in kernels with roles, else by a second loop with a layout that suits the tensor. Needs:
+// layouts converted, rings formed. Guarantees: nothing new; it only saves time.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
 #include "compiler/analysis/liveness.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
-#include "compiler/support/attributes.h"
 #include "compiler/passes/windows.h"
+#include "compiler/support/attributes.h"
 
 namespace kiln::compiler {
 
@@ -30,11 +30,11 @@ std::optional<WindowStore> find_window(tile::ParallelOp loop, const ElementAcces
   if (!store.writes || store.op->getParentOp() != loop || (atomic && !adds_floats(atomic))) return std::nullopt;
   const LoopIndexing indexing(loop);
   const Value tensor = store.memory;
-  if (!is_tensor(tensor) || bits_of(tensor) < 8 || !indexing.is_arithmetic(tensor) ||
-      has_hidden_effects(loop))
+  if (!is_tensor(tensor) || bits_of(tensor) < 8 || !indexing.is_arithmetic(tensor) || has_hidden_effects(loop))
     return std::nullopt;
-  if (llvm::any_of(effects_of(loop),
-                   [&](const Effect& effect) { return effect.op != store.op && may_alias(effect.root, root_of(tensor)); }))
+  if (llvm::any_of(effects_of(loop), [&](const Effect& effect) {
+        return effect.op != store.op && may_alias(effect.root, root_of(tensor));
+      }))
     return std::nullopt;
   const auto axes = window_axes(loop, indexing, store);
   if (!axes || !llvm::all_of(store.indices, [&](Value index) { return indexing.is_arithmetic(index); }))
@@ -156,7 +156,8 @@ class Stager {
     const SmallVector<int> axes{window.axes[1 - window.unit_axis], window.axes[window.unit_axis]};
     const Transfer transfer{window.store.memory, start, axes,
                             layout::Shared::choose({{piece->lines, piece->line}}, bit_width(type), 1)};
-    const Int usable = transfer.obstacle_to_tma().empty() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
+    const Int usable =
+        transfer.obstacle_to_tma().empty() ? transfer.tma_condition(builder, /*store=*/true) : builder.truth(false);
     if (usable.is(0)) return;
 
     const layout::Fragment& layout = *layout_of(window.loop);
@@ -172,7 +173,8 @@ class Stager {
         usable,
         [&] {
           window.loop->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
-          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes, piece->warps).setAdds(window.store.reads);
+          builder.make<tile::FlushOp>(result, transfer.tensor, start, staging, window.axes, piece->warps)
+              .setAdds(window.store.reads);
         },
         [&] { builder.clone(*window.loop); });
     redirect(window, result);
@@ -200,7 +202,8 @@ void stage_stores(tile::KernelOp kernel) {
     if (!loop.getLayout() || loop.getShape().size() != 2) continue;
     for (const ElementAccess& store : accesses_in(loop)) {
       const auto window = find_window(loop, store);
-      const bool transposes = window && run_of(layout_of(loop)->reg, 1 - window->unit_axis) * bits_of(store.memory) >= 8 * layout::vector_bytes;
+      const bool transposes = window && run_of(layout_of(loop)->reg, 1 - window->unit_axis) * bits_of(store.memory) >=
+                                            8 * layout::vector_bytes;
       if (window && (has_accumulators || transposes)) stager.stage(*window);
     }
   }

@@ -1,6 +1,6 @@
-// Reads a shared tile through a fragment where a loop's indices hide that each thread takes whole runs of it, and
-// converts small integers to 16-bit floats as bytes, which have packed forms.
-// Needs: layouts converted. Guarantees: nothing new; it only saves time.
+// Reads a shared tile through a fragment where a loop's indices hide that each thread takes whole runs of it, keeps
+// packed elements together in registers, and converts small integers to 16-bit floats as bytes, which have packed
+// forms. Needs: layouts converted. Guarantees: nothing new; it only saves time.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
 #include "compiler/passes/passes.h"
@@ -20,20 +20,37 @@ void read_in_runs(tile::ParallelOp loop, tile::LoadOp load) {
   const auto tables = is_shared(tile) && !writes(effects_of(loop), tile) ? indexing.tables(access) : std::nullopt;
   const auto held = tables ? layout::fragment_for(*layout_of(loop), *tables, shape_of(tile)) : std::nullopt;
   // The copy takes all of the tile, so all must have been written.
-  auto fills = [&](Operation* user) { return isa<tile::FetchOp>(user) && overwrites(user, tile) && user->getBlock() == loop->getBlock() && user->isBeforeInBlock(loop); };
+  auto fills = [&](Operation* user) {
+    return isa<tile::FetchOp>(user) && overwrites(user, tile) && user->getBlock() == loop->getBlock() &&
+           user->isBeforeInBlock(loop);
+  };
   if (!held || held->registers() > 2 * layout_of(loop)->registers() || llvm::none_of(users_of(tile), fills)) return;
   const int unit_axis = unit_axis_of(tile), along = (*tables)[unit_axis].loop_axis;
   const layout::Fragment ordered = layout::with_run_first(*held, unit_axis);
   if (along < 0 || ordered.reg.empty() || ordered.reg[0].axis != unit_axis || ordered.reg[0].stride != 1) return;
   const int run = std::gcd(ordered.reg[0].extent, 8 * layout::vector_bytes / bits_of(tile));
-  if (run < 2 || run * bits_of(tile) < 32 ||
-      indexing.is_contiguous(access, unit_axis, along, run))
-    return;
+  if (run < 2 || run * bits_of(tile) < 32 || indexing.is_contiguous(access, unit_axis, along, run)) return;
   Builder builder(load);
   builder.setInsertionPoint(loop);
   const Value registers = builder.alloc(dtype_of(tile), shape_of(tile), ordered, name_of(tile) + "_held");
   set_layout(builder.copy(tile, registers), ordered);
   load.getMemoryMutable().set(registers);
+}
+
+// Loops that convert packed elements follow their order in registers, in which a row's should be together.
+void order_by_rows(tile::AllocOp alloc) {
+  if (!is_fragment(alloc) || bits_of(alloc) > 8 || alloc->use_empty() ||
+      !llvm::all_of(users_of(alloc), [](Operation* user) {
+        return isa<tile::LoadOp, tile::StoreOp>(user) && statement_of(user) != user;
+      }))
+    return;
+  layout::Fragment layout = *layout_of(alloc.getOperation());
+  const layout::Digit quad = layout.lane[0];
+  if (quad.extent != 4 || quad.stride != 2) return;
+  std::ranges::sort(layout.reg, {}, [&](const layout::Digit& digit) {
+    return std::tuple(digit.axis != quad.axis, digit.axis, digit.stride);
+  });
+  set_layout(alloc, layout);
 }
 
 void convert_as_byte(tile::ConvertOp convert) {
@@ -50,6 +67,7 @@ void convert_as_byte(tile::ConvertOp convert) {
 }  // namespace
 
 void widen_loads(tile::KernelOp kernel) {
+  kernel.walk(order_by_rows);
   for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
     if (!loop.getLayout()) continue;
     for (const tile::LoadOp load : loop.getBody()->getOps<tile::LoadOp>()) read_in_runs(loop, load);

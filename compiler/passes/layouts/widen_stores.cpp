@@ -37,7 +37,10 @@ std::optional<Trade> plan(const layout::Fragment& given, const LoopIndexing& ind
     if (std::erase(rest, layout::Digit{2, axis, next * bit}) == 0) return std::nullopt;
   }
   Trade trade{{{{run, axis, 1}, {lanes, axis, next}}, given.lane, given.warp},
-                    {{{run * lanes, axis, 1}}, given.lane, given.warp}, axis, lanes, run};
+              {{{run * lanes, axis, 1}}, given.lane, given.warp},
+              axis,
+              lanes,
+              run};
   llvm::append_range(trade.before.reg, rest);
   llvm::append_range(trade.after.reg, rest);
   trade.after.lane[0] = {quad.extent / lanes, axis, run * lanes};
@@ -100,12 +103,6 @@ void widen(tile::ParallelOp loop, const ElementAccess& write) {
     if (op->use_empty()) op->erase();
   }
   set_layout(loop, given);
-}
-
-// It stands by for a window that TMA cannot take.
-bool is_fallback(tile::ParallelOp loop) {
-  auto branch = dyn_cast<scf::IfOp>(loop->getParentOp());
-  return branch && loop->getBlock() == branch.elseBlock() && !branch.thenBlock()->getOps<tile::FlushOp>().empty();
 }
 
 }  // namespace

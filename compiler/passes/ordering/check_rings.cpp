@@ -61,9 +61,10 @@ class Checker {
 
   Paths follow(Operation* op, const Paths& paths) {
     if (isa<tile::AcquireOp, tile::CommitOp, tile::WaitOp, tile::ReleaseOp>(op)) return step(op, paths);
+    const bool has_steps = touches(effects_of(op), ring_);
     if (auto branch = dyn_cast<scf::IfOp>(op)) return follow_branch(branch, paths);
-    if (auto loop = dyn_cast<scf::ForOp>(op)) return follow_loop(loop, paths);
-    if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    if (auto loop = dyn_cast<scf::ForOp>(op); loop && has_steps) return follow_loop(loop, paths);
+    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && has_steps) {
       return repeat(follow(loop.getBefore(), paths),
                     [&](const Paths& from) { return follow(loop.getBefore(), follow(loop.getAfter(), from)); });
     }

@@ -120,8 +120,9 @@ class Barriers {
     const std::optional<Load> load = Load::of(op);
     for (const Effect& effect : effects_of(op)) {
       if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
-      const Touch touch{places_.at(effect.root), effect.writes, single, is_ordering_atomic(effect.op),
-                        flush != nullptr, flush && flush.getAdds() && is_tensor(effect.root)};
+      const Touch touch{
+          places_.at(effect.root),       effect.writes,    single,
+          is_ordering_atomic(effect.op), flush != nullptr, flush && flush.getAdds() && is_tensor(effect.root)};
       if (touch.by_tma && !touch.place.tensor) {
         add(summary.exposed, touch);  // each team has its own part of the staging tile, and nothing takes it over
         continue;
@@ -133,8 +134,7 @@ class Barriers {
       }
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
-      const bool ends_later =
-          load && effect.writes && (load->engine() == tile::Engine::async || ring_of(effect.root));
+      const bool ends_later = load && effect.writes && (load->engine() == tile::Engine::async || ring_of(effect.root));
       if (!ends_later) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
     }
     summary.all = summary.undrained = summary.exposed;
@@ -147,7 +147,22 @@ class Barriers {
     if (isa<LoopLikeOpInterface>(op)) {
       SmallVector<Operation*> body;
       for (Region& region : op->getRegions()) llvm::append_range(body, llvm::make_pointer_range(region.front()));
-      Summary summary = of_sequence(body, /*repeats=*/true, op->hasAttr(blocks_attribute));
+      auto touches_memory = [](Operation* statement) {
+        return llvm::any_of(effects_of(statement), [](const Effect& effect) {
+          return is_shared(effect.root) || (is_tensor(effect.root) && !is_read_only(effect.root));
+        });
+      };
+      auto is_whole = [](Operation* statement) {
+        return isa<tile::ParallelOp>(statement) || statement->hasAttr(tile::chunks_attribute);
+      };
+      const auto statements = llvm::filter_to_vector(body, touches_memory);
+      // Chunks need no order, unless passes have put shared tiles of their own among them.
+      auto is_own = [&](const Effect& effect) {
+        return is_shared(effect.root) && op->isAncestor(effect.root.getDefiningOp());
+      };
+      const bool is_one = op->hasAttr(tile::chunks_attribute) && statements.size() == 1 && is_whole(statements[0]) &&
+                          llvm::none_of(effects_of(op), is_own);
+      Summary summary = of_sequence(body, /*repeats=*/!is_one, op->hasAttr(blocks_attribute));
       summary.always_meets = summary.always_drains = false;
       if (isa<scf::WhileOp>(op)) {
         // It is left after its test.

@@ -7,23 +7,13 @@
 namespace kiln::compiler {
 
 using namespace mlir;
-extern thread_local int lab;
 
 void take_turns(tile::KernelOp kernel) {
   constexpr int warpgroup = 128;
-  if ((lab & 4) && threads_of(kernel) >= 2 * warpgroup) {
-    for (tile::MmaOp mma : collect<tile::MmaOp>(kernel)) {
-      if (!is_fragment(mma.getA()) || mma->getParentOp()->hasAttr(rotated_attribute) || !isa<scf::ForOp>(mma->getParentOp())) continue;
-      Builder builder(mma);
-      builder.make<tile::TakeTurnOp>();
-      builder.setInsertionPointAfter(mma);
-      builder.make<tile::PassTurnOp>();
-    }
-  }
   // Two fall into step by themselves, and only lose by the barriers.
-  if (threads_of(kernel) < (lab & 4 ? 2 : 3) * warpgroup) return;
+  if (threads_of(kernel) < 3 * warpgroup) return;
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
-    if (!loop->hasAttr(rotated_attribute) || holds<tile::BarrierOp, tile::ScanOp, tile::SortKeysOp>(loop)) continue;
+    if (!loop->hasAttr(rotated_attribute) || holds<tile::BarrierOp>(loop)) continue;
     Operation* first = *loop.getBody()->getOps<tile::MmaOp>().begin();
     Operation* last = first;
     for (Operation* op = first; isa<tile::MmaOp, tile::WaitOp>(op); op = op->getNextNode()) {

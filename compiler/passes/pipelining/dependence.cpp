@@ -13,7 +13,8 @@ bool feeds(Operation* source, Operation* user) {
 
 // Hidden effects leave tiles alone, but for those of a barrier.
 bool reaches_out(Operation* op) {
-  return has_hidden_effects(op) || llvm::any_of(effects_of(op), [](const Effect& effect) { return is_tensor(effect.root); });
+  return has_hidden_effects(op) ||
+         llvm::any_of(effects_of(op), [](const Effect& effect) { return is_tensor(effect.root); });
 }
 
 }  // namespace
@@ -25,9 +26,11 @@ Statements statements_between(Operation* first, Operation* end) {
 }
 
 bool are_ordered(Operation* a, Operation* b) {
-  if (feeds(a, b) || feeds(b, a) || holds<tile::BarrierOp, tile::MeetOp>(a) || holds<tile::BarrierOp, tile::MeetOp>(b)) return true;
+  if (feeds(a, b) || feeds(b, a) || holds<tile::BarrierOp, tile::MeetOp>(a) || holds<tile::BarrierOp, tile::MeetOp>(b))
+    return true;
   if (isMemoryEffectFree(a) || isMemoryEffectFree(b)) return false;
-  return (has_hidden_effects(a) && reaches_out(b)) || (has_hidden_effects(b) && reaches_out(a)) || conflict(effects_of(a), effects_of(b));
+  return (has_hidden_effects(a) && reaches_out(b)) || (has_hidden_effects(b) && reaches_out(a)) ||
+         conflict(effects_of(a), effects_of(b));
 }
 
 Statements tied_to(ArrayRef<Operation*> seeds, ArrayRef<Operation*> candidates) {

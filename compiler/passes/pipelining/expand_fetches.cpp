@@ -32,7 +32,8 @@ void expand(tile::FetchOp fetch) {
     if (!condition.constant())
       remark(fetch,
              "only the device knows whether this window is aligned and starts inside its view, so a slower copy stands "
-             "by", "say what you know with multiple_of, and start the view at max(start, 0)");
+             "by",
+             "say what you know with multiple_of, and start the view at max(start, 0)");
     builder.branch(condition, fast, slow);
   };
 

@@ -25,7 +25,8 @@ int run_of(tile::ParallelOp loop, CopyLoop copy) {
     for (auto [number, extent] : llvm::enumerate(loop.getShape())) {
       const int axis = static_cast<int>(number);
       if (extent % run == 0 && indexing.is_contiguous(from, facts.unit_axis, axis, run) &&
-          indexing.is_contiguous(to, shared.unit_axis, axis, run) && (!copy.mask || indexing.slope(copy.mask, axis, run) == 0) &&
+          indexing.is_contiguous(to, shared.unit_axis, axis, run) &&
+          (!copy.mask || indexing.slope(copy.mask, axis, run) == 0) &&
           indexing.facts_at_runs(to.indices[shared.unit_axis], axis, run).multiple >= run)
         return run;
     }

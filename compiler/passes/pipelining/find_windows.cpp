@@ -38,14 +38,15 @@ void unroll_copies(scf::ForOp loop) {
   loop.erase();
 }
 
-void make_fetch(tile::ParallelOp loop, CopyLoop copy) {
+// `in_layers`, each step of the first axis gets a fetch of its own, as a reshaped tile needs.
+bool make_fetches(tile::ParallelOp loop, CopyLoop copy, bool in_layers) {
   const LoopIndexing indexing(loop);
-  const auto from = window_axes(loop, indexing, *ElementAccess::of(copy.load)),
-             to = window_axes(loop, indexing, *ElementAccess::of(copy.store));
-  Value tile = copy.store.getMemory();
+  const auto from = window_axes(loop, indexing, *ElementAccess::of(copy.load), in_layers),
+             to = window_axes(loop, indexing, *ElementAccess::of(copy.store), in_layers);
+  const Value tile = copy.store.getMemory();
   if (!from || !to || copy.mask || loop.getLayout() || holds<tile::CheckOp>(loop) ||
       dtype_of(tile) != dtype_of(copy.load.getMemory()))
-    return;
+    return false;
   SmallVector<int64_t> sizes(shape_of(tile).size()), shape;
   SmallVector<int> axes;
   for (auto [axis, size] : llvm::enumerate(sizes)) {
@@ -54,24 +55,33 @@ void make_fetch(tile::ParallelOp loop, CopyLoop copy) {
     size = shape.emplace_back(loop.getShape()[along - to->begin()]);
     axes.push_back((*from)[along - to->begin()]);
   }
-  if (shape.empty()) return;
+  if (shape.size() < (in_layers ? 2 : 1)) return false;
   Builder builder(loop);
-  if (sizes != shape_of(tile)) {
-    SmallVector<Value> offsets = values_at_start(builder, loop, copy.store.getIndices());
-    for (Value& offset : offsets) offset = builder(offset).narrow();
-    const auto type = tile::BufferType::get(loop.getContext(), shape, tile::element_of(tile.getType()), /*shared=*/true);
-    tile = builder.make<tile::SliceOp>(type, tile, offsets, sizes);
+  const auto type = tile::BufferType::get(loop.getContext(), shape, tile::element_of(tile.getType()), /*shared=*/true);
+  for (int layer = 0; layer < (in_layers ? loop.getShape()[0] : 1); ++layer) {
+    SmallVector<Value> at(loop.getShape().size(), builder.number(0));
+    at[0] = builder.number(layer);
+    Value part = tile;
+    if (sizes != shape_of(tile)) {
+      SmallVector<Value> offsets = values_at(builder, loop, copy.store.getIndices(), at);
+      for (Value& offset : offsets) offset = builder(offset).narrow();
+      part = builder.make<tile::SliceOp>(type, tile, offsets, sizes);
+    }
+    builder.fetch(copy.load.getMemory(), values_at(builder, loop, copy.load.getIndices(), at), part, axes);
   }
-  builder.fetch(copy.load.getMemory(), values_at_start(builder, loop, copy.load.getIndices()), tile, axes);
   loop.erase();
+  return true;
 }
 
 }  // namespace
 
 void find_windows(tile::KernelOp kernel) {
   for (const scf::ForOp loop : collect_backwards<scf::ForOp>(kernel)) unroll_copies(loop);
-  for (const tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
-    if (const auto copy = CopyLoop::of(loop)) make_fetch(loop, *copy);
+  constexpr int most_layers = 8;
+  for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
+    const auto copy = CopyLoop::of(loop);
+    if (copy && !make_fetches(loop, *copy, /*in_layers=*/false) && loop.getShape()[0] <= most_layers)
+      make_fetches(loop, *copy, /*in_layers=*/true);
   }
 }
 

@@ -3,11 +3,11 @@
 // Needs: all shared tiles made, the schedule filled in. Guarantees: a ring that is not handed has at least two stages.
 #include <fmt/format.h>
 
+#include "compiler/analysis/effects.h"
 #include "compiler/analysis/liveness.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
-#include "compiler/analysis/effects.h"
 
 namespace kiln::compiler {
 
@@ -44,9 +44,11 @@ void unstage(tile::FlushOp flush) {
   tile::StoreOp store = *llvm::find_if(stores, [&](tile::StoreOp op) { return op.getMemory() == result; });
   builder.setInsertionPoint(store);
   SmallVector<Value> indices(flush.getIndices());
-  for (auto [axis, step] : llvm::zip(flush.getAxes(), store.getIndices())) indices[axis] = builder(indices[axis]) + step;
+  for (auto [axis, step] : llvm::zip(flush.getAxes(), store.getIndices()))
+    indices[axis] = builder(indices[axis]) + step;
   if (flush.getAdds()) {
-    builder.make<tile::AtomicOp>(store.getValue().getType(), tile::AtomicKind::add, store.getValue(), flush.getTensor(), indices, Value());
+    builder.make<tile::AtomicOp>(store.getValue().getType(), tile::AtomicKind::add, store.getValue(), flush.getTensor(),
+                                 indices, Value());
   } else {
     builder.make<tile::StoreOp>(store.getValue(), flush.getTensor(), indices);
   }
@@ -98,8 +100,10 @@ void fit_rings(tile::KernelOp kernel) {
   }
   for (auto [ring, stages] : llvm::zip(rings, asked)) {
     if (ring.getStages() < stages && !ring.getSpare()) {
-      remark(ring, fmt::format("shared memory has room for {} of the {} stages of {}", ring.getStages(), stages,
-                               name_of(ring.getTiles().front())), "use smaller tiles, or ask for fewer stages");
+      remark(ring,
+             fmt::format("shared memory has room for {} of the {} stages of {}", ring.getStages(), stages,
+                         name_of(ring.getTiles().front())),
+             "use smaller tiles, or ask for fewer stages");
     }
     if (ring.getStages() == 1 && !ring.getHanded()) ring.erase();
   }

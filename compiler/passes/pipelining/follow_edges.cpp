@@ -166,7 +166,9 @@ class Trail {
 
 void follow_edges(tile::KernelOp kernel) {
   for (tile::FetchOp fetch : collect<tile::FetchOp>(kernel)) {
-    if (fetch.getEngine() != tile::Engine::tma || fetch.getAxes().size() != 2 || root_of(fetch.getTile()) != fetch.getTile()) continue;
+    if (fetch.getEngine() != tile::Engine::tma || fetch.getAxes().size() != 2 ||
+        root_of(fetch.getTile()) != fetch.getTile())
+      continue;
     for (const int axis : {0, 1}) {
       if (Trail(fetch, axis).ends_unseen()) fetch.setUnseen(fetch.getUnseen() | 1U << axis);
     }

@@ -1,7 +1,7 @@
 // Chooses an engine for each fetch, and gives tiles whose loads may run ahead a ring.
 // Needs: gathers found. Guarantees: a ring's tiles are declared before the grid, as are those that are handed back.
-// Around the loads into a slot of a handed ring stand an acquire and a commit, and around the reads of what they brought
-// a wait and a release.
+// Around the loads into a slot of a handed ring stand an acquire and a commit, and around the reads of what they
+// brought a wait and a release.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
@@ -94,7 +94,8 @@ bool join(Candidate& ring, const Candidate& next) {
       if ((op->getNumRegions() > 0 && !Load::of(op)) || isa<tile::MmaOp>(op) || op == mine.first) return false;
     }
     const bool feed_one_run = mine.last == theirs.last && !lies_between<tile::ParallelOp>(mine.first, theirs.first);
-    if (mine.first->isBeforeInBlock(theirs.end) || (lies_between<tile::MmaOp>(mine.first, theirs.first) && !feed_one_run) ||
+    if (mine.first->isBeforeInBlock(theirs.end) ||
+        (lies_between<tile::MmaOp>(mine.first, theirs.first) && !feed_one_run) ||
         lies_between<tile::FetchOp>(mine.first, theirs.first))
       return false;
   }
@@ -183,7 +184,9 @@ void form_counted_rings(tile::KernelOp kernel, const LoadsByTile& by_tile) {
     if (sites && sites->size() > 1 && llvm::any_of(tile.getUsers(), llvm::IsaPred<tile::SliceOp>)) sites.reset();
     if (!sites) {
       for (const Load& load : loads) {
-        explain(load.op, name_of(tile) + " must keep what it held before; help: declare it in the loop, and load all of it before its first use");
+        explain(load.op, name_of(tile) +
+                             " must keep what it held before; help: declare it in the loop, and load all of it before "
+                             "its first use");
       }
       continue;
     }

@@ -44,11 +44,16 @@ class Hoister {
     for (Operation& op : *gather_.getBody()) {
       if (op.getNumResults() != 1 || cost_of(op.getResult(0)) != Cost::high) continue;
       const Value value = op.getResult(0);
-      auto stays = [&](Operation* user) { return user->getNumResults() != 1 || !is_number(user->getResult(0)) || cost_of(user->getResult(0)) == Cost::impossible; };
+      auto stays = [&](Operation* user) {
+        return user->getNumResults() != 1 || !is_number(user->getResult(0)) ||
+               cost_of(user->getResult(0)) == Cost::impossible;
+      };
       if (is_number(value) && llvm::any_of(op.getUsers(), stays)) worthwhile.push_back(value);
     }
     // The last first, since it may come from the others.
-    for (const Value value : llvm::reverse(worthwhile)) hold_before(anchor_, gather_, value, indexing_.axes_of(value), "row")->setAttr(ahead_attribute, UnitAttr::get(gather_.getContext()));
+    for (const Value value : llvm::reverse(worthwhile))
+      hold_before(anchor_, gather_, value, indexing_.axes_of(value), "row")
+          ->setAttr(ahead_attribute, UnitAttr::get(gather_.getContext()));
   }
 
  private:
@@ -64,11 +69,14 @@ class Hoister {
     Operation* op = value.getDefiningOp();
     if (!op) return value.getParentBlock() == gather_.getBody() ? Cost::low : Cost::impossible;
     auto load = dyn_cast<tile::LoadOp>(op);
-    if (op->getNumRegions() > 0 || (load ? !is_read_only(load.getMemory()) || op == CopyLoop::of(gather_)->load : !isMemoryEffectFree(op)))
+    if (op->getNumRegions() > 0 ||
+        (load ? !is_read_only(load.getMemory()) || op == CopyLoop::of(gather_)->load : !isMemoryEffectFree(op)))
       return Cost::impossible;
     // A division is only worth registers where it leaves a loop.
-    const bool divides = isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp, arith::CeilDivSIOp>(op) &&
-                         !facts_of(op->getOperand(1)).is_constant() && isa<scf::ForOp>(anchor_);
+    const bool divides =
+        isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp, arith::CeilDivSIOp>(
+            op) &&
+        !facts_of(op->getOperand(1)).is_constant() && isa<scf::ForOp>(anchor_);
     Cost cost = (load || divides) && gather_->isAncestor(op) ? Cost::high : Cost::low;
     for (const Value operand : op->getOperands()) cost = std::max(cost, cost_of(operand));
     return costs_[value] = cost;

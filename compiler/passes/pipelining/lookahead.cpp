@@ -97,16 +97,19 @@ std::string obstacle_to_address(Operation* load, scf::ForOp loop) {
   add_backward_slice(load, loop, slice);
   slice.insert(load);
   for (Operation* op : slice) {
-    if (has_hidden_effects(op)) return "its statement has other effects; help: load into a tile in a statement of its own";
+    if (has_hidden_effects(op))
+      return "its statement has other effects; help: load into a tile in a statement of its own";
     for (const Effect& effect : effects_of(op)) {
       if (op == load && effect.writes) continue;
       // Reading one may yet take a copy through shared memory, which could not run ahead with it.
       if (is_fragment(effect.root))
-        return "its address depends on the fragment " + name_of(effect.root) + "; help: compute that before the loop, in a shared tile";
+        return "its address depends on the fragment " + name_of(effect.root) +
+               "; help: compute that before the loop, in a shared tile";
       const bool is_local = loop->isAncestor(effect.root.getDefiningOp()) && !is_tensor(effect.root);
       if (effect.writes || is_local || !changes_to(effect.root, loop).empty())
         return "the loop may change " + name_of(effect.root) +
-               (is_tensor(effect.root) ? "; help: read from an input, and write to another tensor" : "; help: compute it before the loop");
+               (is_tensor(effect.root) ? "; help: read from an input, and write to another tensor"
+                                       : "; help: compute it before the loop");
     }
     for (const Value carried : loop.getRegionIterArgs()) {
       if (llvm::any_of(carried.getUsers(), [&](Operation* user) { return op->isAncestor(user); }))
@@ -138,7 +141,8 @@ std::string obstacle_to_producer(const Load& load, llvm::SetVector<Operation*>& 
   tile::KernelOp kernel = kernel_of(load.op);
   const Value source = root_of(load.tensor);
   if (llvm::any_of(changes_to(source, kernel), [&](Operation* change) { return may_precede(change, load.op); }))
-    return "the block may change " + name_of(source) + " before it; help: write to another tensor, or in another kernel";
+    return "the block may change " + name_of(source) +
+           " before it; help: write to another tensor, or in another kernel";
   llvm::SetVector<Operation*> ops;
   llvm::SetVector<Value> values;
   auto need = [&](Operation* op) {
@@ -149,14 +153,16 @@ std::string obstacle_to_producer(const Load& load, llvm::SetVector<Operation*>& 
     Value value = values[next];
     Operation* owner = isa<OpResult>(value) ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
     if (isa<tile::AllocOp>(owner)) continue;
-    if (isa<tile::MergeOp, tile::ClusterMergeOp>(owner)) return "only the part that merges the sums needs it; help: load it before the loop of gemms";
+    if (isa<tile::MergeOp, tile::ClusterMergeOp>(owner))
+      return "only the part that merges the sums needs it; help: load it before the loop of gemms";
     need(owner);
     if (owner->getNumRegions() > 0) values.insert_range(sources_of(value, owner));
     auto read = dyn_cast<tile::LoadOp>(owner);
     if (!read) continue;
     const Value root = root_of(read.getMemory());
     if (is_tensor(root) ? !changes_to(root, kernel).empty() : !can_hand_back(root))
-      return "it depends on " + name_of(root) + ", which the block writes; help: keep that in a shared tile, computed before the loop";
+      return "it depends on " + name_of(root) +
+             ", which the block writes; help: keep that in a shared tile, computed before the loop";
   }
   needed.insert_range(ops);
   return {};

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "compiler/support/builder.h"
 #include "compiler/analysis/loads.h"
 #include "compiler/support/attributes.h"
+#include "compiler/support/builder.h"
 
 namespace kiln::compiler {
 

@@ -59,7 +59,9 @@ bool mark_along(tile::FetchOp fetch, int axis) {
 void mark_edges(tile::KernelOp kernel) {
   for (tile::FetchOp fetch : collect<tile::FetchOp>(kernel)) {
     auto is_other_write = [&](Operation* user) { return user != fetch && writes(effects_of(user), fetch.getTile()); };
-    if (fetch.getAxes().size() != 2 || root_of(fetch.getTile()) != fetch.getTile() || llvm::any_of(users_of(fetch.getTile()), is_other_write)) continue;
+    if (fetch.getAxes().size() != 2 || root_of(fetch.getTile()) != fetch.getTile() ||
+        llvm::any_of(users_of(fetch.getTile()), is_other_write))
+      continue;
     const int unit_axis = shared_layout_of(fetch.getTile()).unit_axis;
     if (!mark_along(fetch, 1 - unit_axis)) mark_along(fetch, unit_axis);
   }

@@ -135,7 +135,9 @@ void prefetch_in(scf::ForOp loop) {
     if (!tile || ring_of(tile)) continue;
     const int64_t more = cast<tile::BufferType>(tile.getType()).getSize() * bits_of(tile) / 32 / threads_of(loop);
     const std::string obstacle =
-        registers + more > most_registers ? "it would take too many registers; help: copy it as it is to a shared tile, or use a smaller one" : obstacle_to_lookahead(&op, loop);
+        registers + more > most_registers
+            ? "it would take too many registers; help: copy it as it is to a shared tile, or use a smaller one"
+            : obstacle_to_lookahead(&op, loop);
     if (!obstacle.empty()) {
       explain(&op, obstacle);
       continue;

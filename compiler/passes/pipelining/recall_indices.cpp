@@ -24,7 +24,8 @@ Value stored_value(tile::ParallelOp loop, Value tile) {
 // The one statement that writes what `read` reads, if its work can be done again there.
 Operation* origin_of(tile::LoadOp read, int depth) {
   const Value tile = read.getMemory();
-  const auto writers = llvm::filter_to_vector(users_of(tile), [&](Operation* user) { return writes(effects_of(user), tile); });
+  const auto writers =
+      llvm::filter_to_vector(users_of(tile), [&](Operation* user) { return writes(effects_of(user), tile); });
   if (writers.size() != 1 || depth > deepest) return nullptr;
   Operation *origin = statement_of(writers[0]), *reader = origin->getBlock()->findAncestorOpInBlock(*read);
   if (!overwrites(origin, tile) || !reader || !origin->isBeforeInBlock(reader)) return nullptr;
@@ -35,7 +36,8 @@ Operation* origin_of(tile::LoadOp read, int depth) {
   add_backward_slice(writers[0], loop, slice);
   auto can_repeat = [&](const Effect& effect) {
     if (effect.writes) return false;
-    return is_tensor(effect.root) ? is_read_only(effect.root) : origin_of(cast<tile::LoadOp>(effect.op), depth + 1) != nullptr;
+    return is_tensor(effect.root) ? is_read_only(effect.root)
+                                  : origin_of(cast<tile::LoadOp>(effect.op), depth + 1) != nullptr;
   };
   auto is_pure = [&](Operation* op) { return !has_hidden_effects(op) && llvm::all_of(effects_of(op), can_repeat); };
   return llvm::all_of(slice, is_pure) ? origin : nullptr;
@@ -82,7 +84,8 @@ void drop_if_unread(Value tile) {
   if (users.size() != 1) return;
   Operation* statement = statement_of(users[0]);
   users[0]->erase();
-  if (statement != users[0] && writes_of(statement).empty() && !has_hidden_effects(statement) && !holds<tile::CheckOp>(statement))
+  if (statement != users[0] && writes_of(statement).empty() && !has_hidden_effects(statement) &&
+      !holds<tile::CheckOp>(statement))
     statement->erase();
 }
 

@@ -2,13 +2,11 @@
 // first. Both then run during the other work: for attention, QK(k), PV(k-1), softmax(k). Dependence alone decides
 // which statements go where.
 // Needs: roles split. Guarantees: nothing new; it only saves time.
-#include <mlir/IR/IRMapping.h>
-
 #include "compiler/analysis/effects.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/lookahead.h"
+#include "compiler/passes/pipelining/peel.h"
 #include "compiler/support/attributes.h"
-#include "compiler/passes/pipelining/dependence.h"
 
 namespace kiln::compiler {
 
@@ -17,15 +15,6 @@ using namespace mlir;
 namespace {
 
 constexpr size_t most_statements = 400;  // of a trip, since each is compared with each
-
-// The producer is at most one trip behind what the consumer waits for, so each ring needs two slots and one use a trip.
-bool rings_allow_lag(scf::ForOp loop) {
-  DenseSet<Value> seen;
-  return llvm::all_of(collect<tile::WaitOp>(loop), [&](tile::WaitOp wait) {
-    auto ring = wait.getRing().getDefiningOp<tile::RingOp>();
-    return wait->getParentOp() == loop && ring.getHanded() && ring.getStages() >= 2 && seen.insert(ring).second;
-  });
-}
 
 // What may stand among the wgmmas of a run.
 bool is_light(Operation* op) {
@@ -48,76 +37,32 @@ std::optional<Trip> parts_of(scf::ForOp loop) {
   while (!is_wgmma(*tail_begin) && !isa<tile::WaitOp>(*tail_begin)) ++tail_begin;
   while (tail_end != body.end() && isa<tile::ReleaseOp>(*tail_end)) ++tail_end;
   Trip trip{{body.begin(), head_end}, {head_end, tail_begin}, {}, {tail_end, body.end()}};
-  for (Operation* op : ArrayRef(tail_begin, tail_end)) (op->getNumResults() > 0 ? trip.middle : trip.tail).push_back(op);
+  for (Operation* op : ArrayRef(tail_begin, tail_end))
+    (op->getNumResults() > 0 ? trip.middle : trip.tail).push_back(op);
   return trip;
 }
 
-// Whether the tail can be done after the next trip's head, from values that the loop's index gives.
-bool may_rotate(scf::ForOp loop, const Trip& trip) {
-  llvm::SetVector<Operation*> inputs;
-  for (Operation* op : trip.tail) add_backward_slice(op, loop, inputs);
-  auto is_from_index = [&](Operation* op) {
-    return op->getNumRegions() == 0 && isMemoryEffectFree(op);
-  };
-  auto is_input = [&](Operation* op) { return inputs.contains(op) || llvm::is_contained(trip.tail, op); };
-  auto feeds_tail = [&](Value carried) { return llvm::any_of(carried.getUsers(), is_input); };
+// The tail must be able to pass the next trip's head and what follows it in its own, and leave some work to overlap.
+bool may_rotate(const Trip& trip) {
   auto with_effects = [](ArrayRef<Operation*> ops) {
-    return llvm::filter_to_vector(ops, [](Operation* op) { return !isa<tile::AllocOp>(op) && !isMemoryEffectFree(op); });
+    return llvm::filter_to_vector(ops,
+                                  [](Operation* op) { return !isa<tile::AllocOp>(op) && !isMemoryEffectFree(op); });
   };
   Statements rest = trip.middle;
   llvm::append_range(rest, trip.trailing);
   const Statements waiting = tied_to(trip.tail, with_effects(rest));
-  auto overlaps = [&](Operation* op) { return isa<tile::ParallelOp, tile::WarpReduceOp>(op) && !llvm::is_contained(waiting, op); };
-  return llvm::any_of(rest, overlaps) && rings_allow_lag(loop) &&
-         llvm::all_of(inputs, is_from_index) && llvm::none_of(loop.getRegionIterArgs(), feeds_tail) &&
-         tied_to(trip.tail, with_effects(trip.head)).empty() && tied_to(trip.tail, trip.trailing).empty();
+  auto overlaps = [&](Operation* op) {
+    return isa<tile::ParallelOp, tile::WarpReduceOp>(op) && !llvm::is_contained(waiting, op);
+  };
+  return llvm::any_of(rest, overlaps) && tied_to(trip.tail, with_effects(trip.head)).empty() &&
+         tied_to(trip.tail, trip.trailing).empty();
 }
 
-void clone_tail(Builder& builder, scf::ForOp loop, Value index, ArrayRef<Operation*> tail) {
-  IRMapping mapping = values_in_trip(builder, loop, index, tail);
-  for (Operation* op : tail) builder.clone(*op, mapping);
-}
-
-void rotate(scf::ForOp loop, Trip trip) {
-  llvm::append_range(trip.middle, trip.trailing);
-  // The tail's tiles live into the next trip.
-  for (Operation* op : trip.tail) {
-    for (const Effect& effect : effects_of(op)) {
-      Operation* alloc = effect.root.getDefiningOp();
-      if (alloc->getParentOp() == loop) alloc->moveBefore(loop);
-    }
-  }
-  for (Statements* part : {&trip.head, &trip.middle})
-    llvm::erase_if(*part, [&](Operation* op) { return op->getParentOp() != loop; });
-
-  Builder builder(loop);
-  Operation* yield = loop.getBody()->getTerminator();
-  const Int begin = builder(loop.getLowerBound()), step = builder(loop.getStep());
-  const bool carries = loop.getNumResults() > 0;
-  auto outer = builder.make<scf::IfOp>(loop.getResultTypes(), (begin < loop.getUpperBound()).value, /*addThenBlock=*/true, /*addElseBlock=*/carries);
-  loop.replaceAllUsesWith(outer.getResults());
-  if (carries) {
-    builder.setInsertionPointToEnd(outer.elseBlock());
-    builder.make<scf::YieldOp>(loop.getInitArgs());
-  }
-  builder.setInsertionPointToEnd(outer.thenBlock());
-  IRMapping mapping;
-  mapping.map(loop.getInductionVar(), begin.value);
-  mapping.map(loop.getRegionIterArgs(), loop.getInitArgs());
-  for (Operation* op : llvm::concat<Operation* const>(trip.head, trip.middle)) builder.clone(*op, mapping);
-  loop.getInitArgsMutable().assign(llvm::map_to_vector(yield->getOperands(), [&](Value value) { return mapping.lookupOrDefault(value); }));
-  loop.setLowerBound(begin + step);
-  loop->moveBefore(outer.thenBlock(), outer.thenBlock()->end());
-  loop->setAttr(rotated_attribute, builder.getUnitAttr());
-  clone_tail(builder, loop, begin + (builder(loop.getUpperBound()) - begin - 1) / step * step, trip.tail);
-  builder.make<scf::YieldOp>(loop.getResults());
-
-  builder.setInsertionPointAfter(trip.head.back());
-  clone_tail(builder, loop, builder(loop.getInductionVar()) - step, trip.tail);
+void rotate(scf::ForOp loop, const Trip& trip) {
+  const Statements tail = lag(loop, trip.tail, trip.head.back()->getNextNode());
   // What must wait for the tail comes last.
-  const Statements moved = statements_between(trip.head.back()->getNextNode(), &*builder.getInsertionPoint());
-  for (Operation* op : trip.tail) op->erase();
-  for (Operation* op : tied_to(moved, trip.middle)) op->moveBefore(yield);
+  Operation* end = loop.getBody()->getTerminator();
+  for (Operation* op : tied_to(tail, statements_between(tail.back()->getNextNode(), end))) op->moveBefore(end);
 }
 
 }  // namespace
@@ -125,7 +70,7 @@ void rotate(scf::ForOp loop, Trip trip) {
 void rotate_loops(tile::KernelOp kernel) {
   for (scf::ForOp loop : collect_backwards<scf::ForOp>(kernel)) {
     const auto trip = stages_of(loop) >= 2 && loop->getParentOfType<tile::RolesOp>() ? parts_of(loop) : std::nullopt;
-    if (trip && may_rotate(loop, *trip)) rotate(loop, *trip);
+    if (trip && may_rotate(*trip) && may_lag(loop, trip->tail)) rotate(loop, *trip);
   }
 }
 

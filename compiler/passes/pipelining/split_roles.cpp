@@ -3,11 +3,11 @@
 // before and after each statement that writes a tile which is handed back.
 #include <mlir/IR/IRMapping.h>
 
+#include "compiler/analysis/effects.h"
 #include "compiler/analysis/transfers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining/lookahead.h"
 #include "compiler/support/attributes.h"
-#include "compiler/analysis/effects.h"
 
 namespace kiln::compiler {
 

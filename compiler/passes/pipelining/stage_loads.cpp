@@ -1,7 +1,7 @@
 // Takes loads of tensors out of the statements that compute with them. In a pipelined loop that lets them run ahead: as
-// a fetch of the box that they lie in, or else through a fragment. Elsewhere, a load that runs across the rows of a store
-// passes through shared memory, so that both are wide.
-// Needs: views and slices resolved. Guarantees: nothing new; it only saves time.
+// a fetch of the box that they lie in, or else through a fragment. Elsewhere, a load that runs across the rows of a
+// store passes through shared memory, so that both are wide. Needs: views and slices resolved. Guarantees: nothing new;
+// it only saves time.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/influence.h"
 #include "compiler/analysis/liveness.h"
@@ -30,7 +30,8 @@ class Box {
       axes_.push_back(static_cast<int>(axis));
     }
     const auto* unit = llvm::find(axes_, unit_axis_of(load.getMemory()));
-    is_known_ &= unit != axes_.end() && shape_.size() <= 3 && llvm::product_of(shape_) <= 2 * llvm::product_of(loop.getShape());
+    is_known_ &=
+        unit != axes_.end() && shape_.size() <= 3 && llvm::product_of(shape_) <= 2 * llvm::product_of(loop.getShape());
     unit_axis_ = static_cast<int>(unit - axes_.begin());
   }
 
@@ -98,7 +99,8 @@ SmallVector<tile::LoadOp> plain_loads(tile::ParallelOp loop) {
   const LoopIndexing indexing(loop);
   return llvm::filter_to_vector(loop.getBody()->getOps<tile::LoadOp>(), [&](tile::LoadOp load) {
     auto declared = root_of(load.getMemory()).getDefiningOp<tile::TensorOp>();
-    return declared && declared.getKind() == tile::TensorKind::input && !loop->isAncestor(load.getMemory().getDefiningOp()) &&
+    return declared && declared.getKind() == tile::TensorKind::input &&
+           !loop->isAncestor(load.getMemory().getDefiningOp()) &&
            llvm::all_of(load.getIndices(), [&](Value index) { return indexing.is_arithmetic(index); });
   });
 }
@@ -122,7 +124,8 @@ class Pipeline {
     for (const Load& load : loads_in(loop)) fetched += load.bytes();
     if (target.has_async_copy() && fetched > 0) {
       constexpr int64_t small = 2048;
-      const int64_t spare = target.shared_per_block - plan_shared(kernel_of(loop)).bytes - (stages_of(loop) - 1) * fetched;
+      const int64_t spare =
+          target.shared_per_block - plan_shared(kernel_of(loop)).bytes - (stages_of(loop) - 1) * fetched;
       room_ = std::max(spare / stages_of(loop), small);
     }
   }
@@ -181,7 +184,8 @@ void stage_transposes(tile::ParallelOp loop) {
     return axes && found != axes->end() && loop.getShape()[found - axes->begin()] >= 8 ? found - axes->begin() : -1;
   };
   const SmallVector<ElementAccess> accesses = accesses_in(loop);
-  const auto* store = llvm::find_if(accesses, [&](const ElementAccess& access) { return access.writes && axis_of_rows(access) >= 0; });
+  const auto* store =
+      llvm::find_if(accesses, [&](const ElementAccess& access) { return access.writes && axis_of_rows(access) >= 0; });
   if (store == accesses.end() || loop.getLayout()) return;
   const int64_t stored = axis_of_rows(*store);
   for (const tile::LoadOp load : plain_loads(loop)) {

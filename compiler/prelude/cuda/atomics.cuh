@@ -25,10 +25,10 @@ template <class T, class Update> KILN_INLINE T fetch_update(T* cell, Update upda
 // The instructions that add to an f32 flush subnormal numbers. That cannot show beside a term this large.
 KILN_INLINE bool hides_subnormals(f32 x) { return fabsf(x) >= 0x1p-100f; }
 template <int N> KILN_INLINE bool hides_subnormals(const Vec<f32, N>& x) {
-  bool all = true;
+  f32 least = fabsf(x[0]);
 #pragma unroll
-  for (int i = 0; i < N; ++i) all &= hides_subnormals(x[i]);
-  return all;
+  for (int i = 1; i < N; ++i) least = fminf(least, fabsf(x[i]));
+  return hides_subnormals(least);
 }
 
 // @provides fetch_add if f32

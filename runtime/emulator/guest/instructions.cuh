@@ -64,7 +64,7 @@ inline void check_range(const char* text, i64 x, i64 low, i64 high, char* = null
 
 // Memory.
 inline i32 shared_origin() { return 0; }
-inline void keep_order(i32) {}
+inline i64 as_a_whole(i64 offset) { return offset; }
 inline u32 shared_address(i32 offset) { return kiln_guest::shared_base + offset; }
 template <MemoryUse use, int bits>
 char* shared_bytes(i32 offset, int high = 0) {

@@ -119,8 +119,7 @@ TEST_P(Leaving, APipelinedLoopOfGemmsEnds) {
                               c);
     EXPECT_EQ(mismatch(c, wanted), "");
     EXPECT_THAT(compile(limited, "sm_80").report(), ::testing::HasSubstr("does not run ahead"));
-    EXPECT_THAT(compile(limited, "sm_90a").report(),
-                ::testing::HasSubstr(by_sums ? "is not left to producer warps" : "TMA"));
+    EXPECT_THAT(compile(limited, "sm_90a").report(), ::testing::HasSubstr(by_sums ? "does not run ahead" : "TMA"));
   }
 }
 

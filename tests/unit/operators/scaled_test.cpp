@@ -108,6 +108,15 @@ TEST_P(Scaled, MicroscalesThroughTheWorkspace) {
   check({.mode = nv16, .a = f16, .b = e2m1, .m = 20, .n = 72, .k = 88, .out = f16, .params = expand});
 }
 
+TEST_P(Scaled, MicroscalesOfTheRightSideAloneThroughTheWorkspace) {
+  check({.mode = nv16, .a = e2m1, .b = e2m1, .m = 77, .n = 136, .k = 2080});
+  check({.mode = mx32, .a = e4m3, .b = e2m1, .m = 200, .n = 40, .k = 300, .batch = 2, .swizzled = true});
+  for (const int run : {2, 32}) {
+    const Params right = {{"expand_right", true}, {"run", run}, {"block_k", 128}};
+    check({.mode = nv16, .a = e2m1, .b = e2m1, .m = 13, .n = 72, .k = 288, .params = right});
+  }
+}
+
 TEST_P(Scaled, EveryPairOfTypes) {
   for (const DType a : {e4m3, e5m2, e2m1, f16, bf16}) {
     for (const DType b : {e4m3, e5m2, e2m1})

@@ -139,6 +139,26 @@ TEST_P(Functions, VectorsPackTheirElementsLowestFirst) {
   EXPECT_THAT(out.values(), ElementsAre(0x7654ff10, 0xfedcba98, 0xfedc, 0x101, 10, 0xbf802000, 0x3f800000, 0x7f800000));
 }
 
+TEST_P(Functions, EachLanePicksItsNibblesAndTakesAnOffsetOff) {
+  Buffer out("out", f32, {32 * 32});
+  run({.helpers = R"(
+    template <class To, class From> KILN_INLINE void show(f32* out, i32 t, i32 less) {
+      Vec<From, 32> all = {};
+      for (i32 i = 0; i < 32; ++i) all.set(i, From{u8((i + i / 16 + t) % 16)});
+      const Vec<To, 8> own = convert_less<To>(pick(all, t % 4), convert<To>(less));
+      for (i32 i = 0; i < 8; ++i) store_global(out, 32 * t + i, convert<f32>(own[i]));
+    })",
+       .body = "show<f16, u4>(out, t, 8), show<f16, i4>(out + 8, t, -3), show<bf16, u4>(out + 16, t, 8), "
+               "show<bf16, i4>(out + 24, t, -3);"},
+      {&out});
+  std::vector<double> wanted;
+  for (int at = 0; at < out.size(); ++at) {
+    const int t = at / 32, i = at % 8 / 2 * 8 + t % 4 * 2 + at % 2, code = (i + i / 16 + t) % 16;
+    wanted.push_back(at / 8 % 2 == 0 ? code - 8 : (code ^ 8) - 8 + 3);
+  }
+  EXPECT_EQ(out.values(), wanted);
+}
+
 TEST_P(Functions, ThreadsShareTheNibblesOfAByte) {
   Buffer in("in", i4, {63}, {1}), out("out", i4, {64});
   std::mt19937 random(1);

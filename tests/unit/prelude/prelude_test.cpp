@@ -38,7 +38,8 @@ constexpr const char* for_any_target = R"(
   store_nibble(t, 1, load_nibble<u4>(floor_div(t, block_count()), 0));
   store_shared(ceil_div(t, block_index()), load_matrices<f16, 4, true>(warp_index() + cluster_rank()));
   store_global(pointer_at<f32>(address_of(p)), 0, load_global(Table<f32, 2>{}.data, 0));
-  store_global(p, 4 * t, stream_global<4>(p, 4 * t, t < 5));
+  store_global(p, as_a_whole(4 * t), stream_global<4>(p, 4 * t, t < 5));
+  store_global((f16*)p, 0, convert_less<f16>(pick(load_shared<u4, 32>(t), t % 4), convert<f16>(8)));
   check_range("t", t, 0, 4), check_range_quietly("t", advance(t, 1, 9), 0, any_lane(t > 0) + 4, nullptr);
   sync_warp(), sync_block(), sync_threads(1, 64), arrive_threads(2, 64), fence_device();
   wait_for_earlier_grids(), let_later_grids_start(), hold_loads(), fence_barrier_init();
@@ -56,7 +57,7 @@ constexpr const char* for_hopper = R"(
   prefetch_map(map0), expect_bytes(8, t), arrive_expecting(8, t), arrive_in_cluster(8, t), sync_cluster();
   tma_load(0, map0, 8, t), tma_load(0, map0, 8, t, 1, 2, 3, 4), tma_multicast(0, map0, 8, 3, t, 1, 2);
   tma_load(shared_origin(), streamed(map0, t < 5), 8, t), may_stay_unwritten(0, 16);
-  tma_prefetch(map0, t, 1), sync_cluster_memory(), store_shared(t, load_from_rank<f32, 4>(t, 1, t < 5));
+  tma_store<true>(0, map0, t, 1), tma_prefetch(map0, t, 1), sync_cluster_memory(), store_shared(t, load_from_rank<f32, 4>(t, 1, t < 5));
   fence_async(), fence_async_shared(), tma_store(0, map0, t, 1, 2, 3), commit_stores(), wait_store_reads<1>(), wait_stores<0>();
   Vec<f32, 4> x = splat<4>(f32(matrix_descriptor(t, 16, 1024, 128)));
   pin(x), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);

@@ -189,13 +189,6 @@ template <int N> KILN_INLINE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(N) : "memory");
 }
 
-// @provides keep_order
-// ptxas moves a wait for a wgmma up past the arithmetic that should hide it, but not past a loop. `zero` must be one
-// that it cannot foresee.
-KILN_INLINE void keep_order(i32 zero) {
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; again: @p nanosleep.u32 0; @p bra again;}" :: "r"(zero) : "memory");
-}
-
 // @provides pin
 // Keeps the compiler from moving a use of these registers across a fence or a wait.
 template <class T, int N> KILN_INLINE void pin(Vec<T, N>& x) {

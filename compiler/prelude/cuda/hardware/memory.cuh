@@ -10,6 +10,13 @@ KILN_INLINE u32 shared_address(i32 offset) { return u32(__cvta_generic_to_shared
 // 0. Added to an offset, it keeps the compiler from working out shared memory's address again in each trip of a loop.
 KILN_INLINE i32 shared_origin() { return __shfl_sync(~0u, shared_address(0), 0) - shared_address(0); }
 
+// @provides as_a_whole
+// `offset`. The compiler then keeps it out of a loop as one number, and does not mix its terms with those that change.
+KILN_INLINE i64 as_a_whole(i64 offset) {
+  asm("" : "+l"(offset));
+  return offset;
+}
+
 // @provides may_stay_unwritten
 // Tells the emulator that no result depends on the lines of these slots that no load writes.
 KILN_INLINE void may_stay_unwritten(i32, i32) {}
