@@ -49,12 +49,14 @@ void note_widths(Lowering& lowering, tile::ParallelOp loop, const Grouping& grou
     const char* const kind = isa<tile::AtomicOp>(access.op) ? "atomics" : access.writes ? "stores" : "loads";
     const std::string name = name_of(access.memory),
                       what = fmt::format("{}-byte {} of {}", (width * bits + 7) / 8, kind, name);
-    const bool is_narrow = count >= many && !plan.matrices && !is_fallback(loop) &&
-                           (is_tensor(access.memory) ? run_of_warp(grouping, access, width) * bits < sector_bits
-                                                     : width * bits <= 32 && !access.writes);
+    const bool has_many =
+        count >= many && width * bits < 8 * layout::vector_bytes && !plan.matrices && !is_fallback(loop);
+    const bool is_narrow =
+        has_many && (is_tensor(access.memory) ? run_of_warp(grouping, access, width) * bits < sector_bits
+                                              : width * bits <= 32 && !access.writes);
     if (plan.matrices) {
       lowering.note(loop, access.writes ? "stmatrix" : "ldmatrix");
-    } else if (is_narrow || plan.picks ||
+    } else if ((has_many && access.reads) || is_narrow || plan.picks ||
                (is_tensor(access.memory) && (count > 1 || width > 1 || access.reads == access.writes))) {
       lowering.note(loop, what);
     }

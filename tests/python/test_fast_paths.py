@@ -78,10 +78,9 @@ def test_a_staged_store_costs_no_stage():
 def test_packed_weights_are_read_widely_or_remarked(form):
     _, report = build("packed", format=form)
     assert "copy S to s: TMA" in report
-    if form in (1, 2):
-        assert re.search(r"each thread takes \d+ 4-byte loads of packed here; help: ", report)
-    else:
-        assert "Remarks: none" in report and not re.search(r"[124]-byte loads of packed", report)
+    assert re.findall(r" (\d)-byte loads", report) == {1: ["4", "4"], 2: ["8"]}.get(form, [])
+    assert ("each thread takes" in report) == (form == 1)
+    assert ("waited for at once" in report) == (form == 4)
 
 
 @pytest.mark.parametrize("form", [1, 2])

@@ -92,7 +92,7 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
 
 // The same on wgmma, where the right side has been expanded beforehand.
 GemmChoice choose_for_left(const Machine& machine, const ScaledProblem& problem) {
-  constexpr double expanding = 0.045;
+  constexpr double expanding = 0.045, split_margin = 1.12;  // fitted to 38 shapes on an H100
   constexpr int most_stages = 8, staging_bytes = 16 << 10;
   const bool swapped = swaps(problem);
   const int left_bits = bit_width(swapped ? problem.b : problem.a);
@@ -113,11 +113,23 @@ GemmChoice choose_for_left(const Machine& machine, const ScaledProblem& problem)
       candidates.push_back(swapped ? choice.turned() : choice);
     }
   }
-  return cheapest_with_splits(
-      machine,
-      {problem.m, problem.n, problem.k, problem.batch, swapped ? 16 : left_bits, swapped ? left_bits : 16,
-       bit_width(problem.out), multiply_rate(machine, problem.wide()), 0, expanding},
-      candidates);
+  const Product product = {problem.m,
+                           problem.n,
+                           problem.k,
+                           problem.batch,
+                           swapped ? 16 : left_bits,
+                           swapped ? left_bits : 16,
+                           bit_width(problem.out),
+                           multiply_rate(machine, problem.wide()),
+                           0,
+                           expanding};
+  for (const GemmChoice& choice : std::vector(candidates)) {
+    if (choice.splits == 1) add_splits(machine, product, choice, candidates);
+  }
+  return cheapest(candidates, [&](const GemmChoice& choice) {
+    const bool in_workspace = choice.splits > 1 && !choice.merge_in_cluster;
+    return estimate_cycles(machine, product, choice) * (in_workspace ? split_margin : 1);
+  });
 }
 
 // wgmma fixes the order of K in its operands, so the kernel reorders it. For mma.sync the compiler does.

@@ -50,7 +50,10 @@ tile.kernel "operand_by_ldmatrix" version 1 attributes {tile.shared_bytes = 8192
   tile.parallel [64, 64] attributes {layout = #sums} {
   ^bb0(%i: i32, %j: i32):
     %x = tile.load %a[%j, %i] : (!shared, i32, i32) -> f16
-    tile.store %x, %p[%i, %j] : f16, !halves, i32, i32
+    %y = tile.load %p[%i, %j] : (!halves, i32, i32) -> f16
+    %sum = arith.addf %x, %y : f16
+    %z = tile.convert %sum : f16 to f64
+    tile.print "%g", %z : f64
   }
 }
 

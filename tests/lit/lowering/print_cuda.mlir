@@ -11,6 +11,12 @@ tile.kernel "names" version 1 attributes {tile.shared_bytes = 0 : i32} {
   %bx = tile.grid[%n] threads 128 : (i32) -> i32
   %r = tile.alloc "two words" {layout = #line} : !row
   tile.fill %r, %x : !row, f32
+  tile.parallel [64] attributes {layout = #line} {
+  ^bb0(%i: i32):
+    %y = tile.load %r[%i] : (!row, i32) -> f32
+    %z = tile.convert %y : f32 to f64
+    tile.print "%g", %z : f64
+  }
   tile.print "a \22quote\22\0A"
 }
 

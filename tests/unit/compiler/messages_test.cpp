@@ -130,7 +130,9 @@ TEST_F(Messages, ChoiceOfInstructions) {
                 "sm_80 has no tensor-core instruction that is exact for f32 times f32; this gemm uses scalar code");
   expect_remark(product(e4m3, 64, 64, 64), "sm_80", "e4m3 times e4m3 is widened to f16 times f16");
   expect_remark(product(f16, 64, 64, 20), "sm_80", "64x64x20 is padded to 64x64x32");
-  expect_remark(product(f16, 32, 64, 64), "sm_90a", "wgmma needs a multiple of 128 threads, of 64 rows");
+  expect_remark(
+      product(f16, 32, 64, 64), "sm_90a",
+      "this gemm uses mma.sync, which has two thirds of wgmma's speed; help: wgmma needs a multiple of 128 threads");
   expect_remark(product(e4m3, 64, 64, 64), "sm_90a", "wgmma cannot read b as it lies");
   const Kernel sparse = trace([&] {
     const Tile a = loaded(f16, {64, 32}), meta = loaded(i16, {64, 4}), b = loaded(f16, {64, 64}), c = zeros({64, 64});
@@ -167,20 +169,22 @@ TEST_F(Messages, FragmentsThatLeaveTheRegisters) {
 
 TEST_F(Messages, CopiesThatCannotUseTma) {
   const Kernel plain = plain_pipeline();
-  expect_remark(plain, "sm_90a", "this copy cannot use TMA", {.operands = {{.name = "A", .alignment = 4}}});
+  expect_remark(plain, "sm_90a", "this copy of A cannot use TMA: the rows of A do not start at multiples of 16 bytes",
+                {.operands = {{.name = "A", .alignment = 4}}});
   line_ = store_line_;
-  expect_remark(plain, "sm_90a", "this store cannot use TMA", {.operands = {{.name = "C", .alignment = 4}}});
+  expect_remark(plain, "sm_90a", "each thread takes 32 4-byte stores of C here; help: let the rows of C start at",
+                {.operands = {{.name = "C", .alignment = 4}}});
   expect_remark(pipeline([&](Value k) { return a_.at(0, k); }), "sm_90a",
                 "only the device knows whether this window is aligned");
 }
 
 TEST_F(Messages, CopiesThatCannotRunAhead) {
   const Kernel rewritten = pipeline([&](Value k) { return b_.at(k, 0); }, [&](Tile a) { copy(a, b_.at(0, 0)); });
-  expect_remark(rewritten, "sm_90a", "this copy is not left to producer warps: the block may change B before it");
-  expect_remark(rewritten, "sm_80", "this copy does not run ahead in a ring: the loop may change B");
-  expect_remark(rewritten, "sm_75", "this load does not run ahead: the loop may change B");
+  for (const char* arch : {"sm_75", "sm_80", "sm_90a"})
+    expect_remark(rewritten, arch,
+                  "this load of B does not run ahead: the loop may change B; help: read from an input");
   expect_remark(pipeline([&](Value k) { return a_.at(places_(k), 0); }, [&](Tile) { places_(1) = 0; }), "sm_90a",
-                "this copy is not left to producer warps: it depends on places, which the block writes");
+                "this load of A does not run ahead: the loop may change places");
 }
 
 TEST_F(Messages, ObstaclesInTheLoop) {
@@ -197,10 +201,10 @@ TEST_F(Messages, ObstaclesInTheLoop) {
     copy(a_.at(row, 0), a);
     copy(a, c_.at(0, 0));
   };
-  const std::string ring = "this copy does not run ahead in a ring: ";
+  const std::string ring = "this load of A does not run ahead: ";
   const auto fresh = [] { return alloc_shared(f16, {64, 64}); };
   expect_remark(loop([&](Tile a, Value k, Var&) { fetch(a, k); }, true), "sm_80",
-                ring + "a is also used before it or after the loop");
+                ring + "a must keep what it held before");
   expect_remark(loop([&](Tile, Value k, Var&) { if_(k > 1, [&] { fetch(fresh(), k); }); }), "sm_80",
                 ring + "it stands in a branch or an inner loop");
   expect_remark(loop([&](Tile, Value k, Var& row) {
@@ -225,7 +229,7 @@ TEST_F(Messages, ShortOfRegistersOrSharedMemory) {
   });
   expect_remark(deep, "sm_80", "shared memory has room for 3 of the 5 stages of a");
   line_ = store_line_;
-  expect_remark(deep, "sm_75", "this load does not run ahead: it would take too many registers");
+  expect_remark(deep, "sm_75", "this load of A does not run ahead: it would take too many registers");
 
   // Rings hold their memory throughout, so these fit only without them.
   const Kernel two_loops = trace([&] {
@@ -244,20 +248,23 @@ TEST_F(Messages, ShortOfRegistersOrSharedMemory) {
 TEST_F(Messages, SchedulesThatAreDeclined) {
   const Kernel counting = plain_pipeline([&](Tile) { atomic_add(places_(0), 1); });
   line_ = grid_line_;
-  expect_remark(counting, "sm_90a", "blocks do not share loads by multicast, since the kernel has atomics");
+  expect_remark(counting, "sm_90a", "blocks do not share loads by multicast, since the kernel has atomics",
+                {.schedule = {.cluster = {2}}});
 
   const Kernel chained = trace([&] {
     const Tile a = alloc_shared(f16, {64, 64}), c = zeros({64, 64});
-    ON_NEXT_LINE;
     for (const Value k : pipelined(n_, 2)) {
       copy(a_.at(k, 0), a);
       gemm(a, a, c);
-      for (auto [i, j] : parallel(64, 64)) c(i, j) *= 2;
+      for (auto [i, j] : parallel(64, 64)) c(i, j) *= tanh(c(i, j));
+      ON_NEXT_LINE;
       gemm(a, a, c);
     }
     copy(c, c_.at(0, 0));
   });
-  expect_remark(chained, "sm_90a", "the last gemm of a trip does not overlap the next trip's work");
+  expect_remark(chained, "sm_90a", "this gemm is waited for at once, since the next trip needs its tiles");
+  line_ -= 2;
+  expect_remark(chained, "sm_90a", "tanh takes about 15 instructions for each element; help: fast_tanh");
 }
 
 }  // namespace

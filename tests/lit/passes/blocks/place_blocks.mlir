@@ -26,7 +26,7 @@ tile.kernel "persistent_pairs" version 1 attributes {tile.arch = "sm_90a"} {
   // CHECK-SAME: tile.optional_pairs, tile.schedule = #tile.schedule<"cluster=1x2x1 band=16 dispatch=in_turn
   %a = tile.alloc "a" : !shared
   %b = tile.alloc "b" : !shared
-  %ring = tile.ring %a, %b stages 3 {handed} : !shared, !shared
+  %ring = tile.ring %a, %b stages 8 {handed} : !shared, !shared
   %bx, %by = tile.grid[%n, %n] threads 128 : (i32, i32) -> (i32, i32)
   // CHECK: tile.roles shares
   // CHECK: consumer

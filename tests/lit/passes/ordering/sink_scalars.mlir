@@ -22,4 +22,6 @@ tile.kernel "epilogue" version 1 attributes {tile.arch = "sm_90a"} {
     tile.mma [64, 64, 16] %a, %a, %c {warpgroup} : !shared, !shared, !sums
   }
   %x = tile.load %X[%row] : (!vector, i32) -> f32
+  %y = tile.convert %x : f32 to f64
+  tile.print "%g", %y : f64
 }

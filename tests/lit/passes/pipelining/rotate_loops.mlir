@@ -20,12 +20,19 @@ tile.kernel "attention" version 1 attributes {tile.arch = "sm_90a"} {
     // CHECK: tile.parallel
     // CHECK: scf.for
     // CHECK-NEXT: tile.mma {{.*}}, %[[S]] {
-    // CHECK-NEXT: tile.mma {{.*}}, %[[O]] {
+    // CHECK-NOT: tile.parallel
+    // CHECK: tile.mma {{.*}}, %[[O]] {
     // CHECK-NEXT: tile.parallel
     // CHECK: tile.rotated
-    // CHECK-NEXT: tile.mma {{.*}}, %[[O]] {
+    // CHECK: tile.mma {{.*}}, %[[O]] {
     scf.for %k = %c0 to %n step %c1 : i32 {
       tile.mma [64, 64, 16] %a, %a, %s {warpgroup} : !shared, !shared, !sums
+      tile.parallel [64, 64] attributes {layout = #sums} {
+      ^bb0(%i: i32, %j: i32):
+        %x = tile.load %s[%i, %j] : (!sums, i32, i32) -> f32
+        %y = math.exp2 %x : f32
+        tile.store %y, %s[%i, %j] : f32, !sums, i32, i32
+      }
       tile.parallel [64, 64] attributes {layout = #sums} {
       ^bb0(%i: i32, %j: i32):
         %x = tile.load %s[%i, %j] : (!sums, i32, i32) -> f32
