@@ -1,6 +1,5 @@
 // Keeps a loaded kernel to what tracing could have recorded, which is all that the passes are written for.
 #include <fmt/format.h>
-#include <llvm/ADT/StringExtras.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -16,8 +15,6 @@ namespace kiln::frontend {
 using namespace mlir;
 
 namespace {
-
-constexpr const char* regenerate = "write the file again with kilnc --emit mlir";
 
 bool is_program_op(Operation* op) {
   return is_declaration(op) ||
@@ -114,70 +111,11 @@ void check_op(Operation* op) {
   }
 }
 
-void check_version(StringRef text, const SourceLine& where) {
-  while (text.ltrim().starts_with("//")) text = text.ltrim().split('\n').second;
-  text = text.ltrim();
-  if (!text.consume_front("tile.kernel"))
-    throw Error(where, "this is not a stored kernel", "write it with kilnc --emit mlir");
-  StringRef after_name = text.split('"').second.split('"').second.ltrim();
-  int version = tile::format_version;
-  if (after_name.consume_front("version") && !after_name.ltrim().consumeInteger(10, version) &&
-      version != tile::format_version) {
-    throw Error(where,
-                fmt::format("this kernel is stored in version {} of the format, but this Kiln reads version {}",
-                            version, tile::format_version),
-                "use the Kiln that wrote it, or write it again from its source");
-  }
-}
-
 }  // namespace
 
 void refuse_op(Operation* op, const std::string& message, const std::string& help,
                const std::vector<std::string>& notes) {
   throw Error(compiler::line_of(op->getLoc()), message, help, notes);
-}
-
-void check_stored_text(std::string_view text, std::string_view origin) {
-  constexpr std::size_t most_bytes = std::size_t{1} << 27, longest_word = 1024, longest_result_number = 6;
-  constexpr int most_brackets = most_nesting + 16;
-  SourceLine where{std::string(origin), 1};
-  if (text.size() > most_bytes) throw Error(where, "this file is larger than any kernel may be", regenerate);
-  check_version(text, where);
-
-  int depth = 0;
-  for (StringRef rest = text; !rest.empty();) {
-    const char letter = rest.front();
-    std::size_t length = 1;
-    if (letter == '"') {
-      while (length < rest.size() && rest[length] != '"' && rest[length] != '\n')
-        length += rest[length] == '\\' ? 2 : 1;
-      ++length;
-    } else if (rest.starts_with("//")) {
-      length = rest.find_first_of("\n\r");
-    } else if (rest.starts_with("->")) {
-      length = 2;
-    } else if (llvm::isAlnum(letter)) {
-      const StringRef word = rest.take_while([](char next) { return llvm::isAlnum(next) || next == '_'; });
-      length = word.size();
-      const bool is_name = rest.data() != text.data() && rest.data()[-1] == '%';
-      if (length > longest_word ||
-          (!is_name && llvm::is_contained({"affine_map", "affine_set", "dense", "sparse", "dense_resource"}, word))) {
-        throw Error(where, fmt::format("'{}' is not part of the stored format", word.take_front(20).str()), regenerate);
-      }
-    } else if (StringRef("([{<").contains(letter) && ++depth > most_brackets) {
-      throw Error(where, fmt::format("loops, branches or brackets are nested more than {} deep", most_nesting),
-                  regenerate);
-    } else if (StringRef(")]}>").contains(letter)) {
-      depth = std::max(depth - 1, 0);
-    } else if (letter == '#' && rest.drop_front().take_while(llvm::isDigit).size() > longest_result_number) {
-      // The parser would make room for that many results.
-      throw Error(where, "no op has this many results", regenerate);
-    } else if (depth == 0 && (letter == '#' || letter == '!')) {
-      throw Error(where, "aliases are not part of the stored format", regenerate);
-    }
-    where.line += letter == '\n' ? 1 : 0;
-    rest = rest.substr(length);
-  }
 }
 
 void check_structure(tile::KernelOp kernel) {

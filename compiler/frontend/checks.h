@@ -8,6 +8,8 @@
 
 namespace kiln::frontend {
 
+inline constexpr const char* regenerate = "write the file again with kilnc --emit mlir";
+
 /// Before parsing: the format's version, and nothing that the parser would take unbounded time or stack over.
 void check_stored_text(std::string_view text, std::string_view origin);
 

@@ -84,6 +84,7 @@ std::string damage_stored_form(const Program& program, std::uint64_t seed, const
   constexpr int rounds = 40;
   Choices choices(seed);
   const Words whole = split(without_locations(program.kernel.mlir()));
+  Kernel::from_mlir(program.kernel.mlir());  // which must not be refused
   for (int round = 0; round < rounds; ++round) {
     Words words = whole;
     do {

@@ -47,6 +47,10 @@ TEST(Stored, TheFormatIsChecked) {
   expect_refused(stored("%p = arith.addi %b, %b {layout} : i32"), "the attribute layout", 5);
   expect_refused(stored("%n = tile.scalar \"n\" : i32"), "before the grid", 5);
   expect_refused(stored("scf.for %k = %one to %b step %b : i32 {}"), "step may not be positive", 5);
+  expect_refused(stored("%p = arith.addi %i, %b : i32\ntile.parallel [4] {\n^bb0(%i: i32):\n} nonsense"),
+                 "%i is used before it is defined", 5);
+  expect_refused(stored("scf.for %k = %one to %b step %one : i32 {}\n%p = arith.addi %k, %b : i32"),
+                 "%k is used before", 6);
   expect_refused(stored("") + "#a = [1]", "aliases", 7);
   expect_refused(stored("%p = arith.addi %b#2147483647, %b : i32"), "no op has this many results", 5);
   expect_refused(stored("%d = arith.constant dense<0> : tensor<9999999999xf32>"), "'dense' is not part", 5);
@@ -57,7 +61,7 @@ TEST(Stored, TheProgramIsChecked) {
 }
 
 TEST(Stored, DeepNestingIsRefusedBeforeItIsParsed) {
-  for (const char* opening : {"scf.if %c {", "[", "loc(callsite(", "tuple<"}) {
+  for (const char* opening : {"scf.if %b {", "[", "loc(callsite(", "tuple<"}) {
     std::string text;
     while (text.size() < 1'000'000) text += opening;
     expect_refused(stored(text), "nested more than 64 deep", 5);
