@@ -3,6 +3,7 @@
 
 #include "compiler/analysis/operands.h"
 #include "compiler/lowering/memory.h"
+#include "compiler/support/attributes.h"
 #include "compiler/targets/instructions.h"
 
 namespace kiln::compiler {
@@ -10,6 +11,11 @@ namespace kiln::compiler {
 using namespace mlir;
 
 namespace {
+
+int slots_of(Value tile) {
+  tile::RingOp ring = ring_of(tile);
+  return ring ? static_cast<int>(ring.getStages()) : 1;
+}
 
 // A wgmma operand in shared memory.
 class Descriptor {
@@ -35,6 +41,11 @@ class Descriptor {
   }
 
   bool is_depth_major() const { return layout_.unit_axis == view_.depth_axis; }
+
+  void renew_with(const Descriptor& other) {
+    if (slots_of(view_.root) == 1 && slots_of(other.view_.root) > 1)
+      base_ = emit_(emit_.compute("anew_with", {base_, other.base_}, emit_.getI32Type()));
+  }
 
   Value at(Int other, Int depth) {
     SmallVector<Int> indices = start_;
@@ -102,6 +113,8 @@ class Product {
                 kept_);
     Descriptor b(lowering_, scope, mma_.getB(), mma_.getTransposeB() ? 1 : 0, position(sums_.warp, first_warp, 1),
                  call_.k);
+    constexpr int many_steps = 16;
+    if (a && steps_ >= many_steps) a->renew_with(b);
     const Int accumulate = mma_.getAccumulate() ? emit_(scope[mma_.getAccumulate()]) : emit_.truth(true);
     for (const Value tile : mma_->getOperands()) {
       if (is_fragment(tile)) emit_.call("pin", registers(tile));

@@ -140,5 +140,10 @@ def test_a_transpose_is_wide_and_free_of_conflicts(arch, form):
     np.testing.assert_array_equal(result(function, x, shape=(136, 72)), x.T)
 
 
+@pytest.mark.parametrize("example", sorted(file.stem for file in GALLERY.parent.glob("0*.cpp")))
+def test_no_example_draws_a_message_from_ptxas(example):
+    assert "Spills         none" in build(example, folder=GALLERY.parent)[1]
+
+
 def test_a_tile_that_is_mostly_out_of_range_is_remarked():
     assert "takes 64 along axis 2 of K, which has only 8" in build("heads")[1]

@@ -55,7 +55,7 @@ int run_of(const layout::Digits& digits, int axis) {
   return run;
 }
 
-SmallVector<Value> start_of(Builder& builder, WindowStore window) {
+SmallVector<Value> start_of(Builder& builder, const WindowStore& window) {
   return values_at_start(builder, window.loop, window.store.indices);
 }
 

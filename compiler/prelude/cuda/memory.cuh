@@ -109,6 +109,10 @@ template <class T> KILN_INLINE void store_nibble(i32 offset, int high, T x) {
   write_nibble(shared_bytes<MemoryUse::write, 4>(offset, high), high, x.bits);
 }
 
+// @provides anew_with
+// `offset`, but seeming to change with `slot`. ptxas then computes its descriptors in each trip, and spills none of them.
+KILN_INLINE i32 anew_with(i32 offset, i32 slot) { return offset + (slot >> 30); }
+
 // @provides matrix_descriptor
 // How wgmma finds an operand in shared memory. A swizzle of 16 bytes is none.
 KILN_INLINE i64 matrix_descriptor(i32 offset, int leading_bytes, int stride_bytes, int swizzle_bytes) {

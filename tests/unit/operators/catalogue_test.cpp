@@ -51,6 +51,15 @@ TEST_P(Sweep, OnTheEmulator) {
   }
 }
 
+TEST_P(Sweep, NoWgmmaIsSerialised) {
+  for (const Configuration& entry : ops::catalogue(Device::emulator({.arch = "sm_90a"}), GetParam())) {
+    for (const Compiled& kernel : entry.compile()) {
+      if (kernel.source().find("wgmma") == std::string::npos) continue;
+      EXPECT_THAT(kernel.log(), ::testing::Not(::testing::ContainsRegex("C75|warning"))) << entry.name();
+    }
+  }
+}
+
 // For --gtest_also_run_disabled_tests.
 TEST_P(Sweep, DISABLED_WholeOnTheEmulator) {
   for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90a"})
