@@ -63,6 +63,13 @@ SmallVector<int> sharers_of(const Lowering& lowering, const RingState& state) {
   return differences;
 }
 
+// The warps that meet, so that one of them frees a slot for all. In a large cluster their own signals would crowd it.
+int warps_per_signal(const Lowering& lowering, const RingState& state, Operation* op) {
+  constexpr int many_blocks = 8;
+  const bool meets = std::ssize(sharers_of(lowering, state)) >= many_blocks && threads_of(op) % warpgroup == 0;
+  return meets ? warpgroup / layout::warp_size : 1;
+}
+
 void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
   Emitter& emit = lowering.emit;
   const int producers = static_cast<int>(roles.getWarps()), consumers = threads_of(roles) / layout::warp_size;
@@ -72,7 +79,8 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
       auto ring = cast<tile::RingOp>(op);
       if (!ring.getHanded()) continue;
       const Int fillers = emit.number(producers + (state.by_async ? producers * layout::warp_size : 0));
-      const Int readers = select(lowering.shares, std::ssize(sharers_of(lowering, state)) * consumers, consumers);
+      const int signals = consumers / warps_per_signal(lowering, state, roles);
+      const Int readers = select(lowering.shares, std::ssize(sharers_of(lowering, state)) * signals, signals);
       emit.unrolled(stages_of(ring), 1, "slot", [&](Int slot) {
         emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/false), fillers});
         emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/true), readers});
@@ -198,7 +206,9 @@ void Lowering::lower_ring_step(Operation* step) {
       if (std::cmp_not_equal(number, bits))
         difference = select(equal(lane(), static_cast<int>(number)), bits, difference);
     }
-    emit.when(lane() < select(shares, std::ssize(sharers), 1),
+    const int warps = warps_per_signal(*this, state, step);
+    if (warps > 1) emit.call("sync_threads", {warp / warps + first_team_barrier, emit.number(warpgroup)});
+    emit.when((warps > 1 ? thread % warpgroup : lane()) < select(shares, std::ssize(sharers), 1),
               [&] { emit.call("arrive_in_cluster", {barrier, difference ^ rank}); });
   }
 }

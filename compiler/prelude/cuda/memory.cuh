@@ -110,8 +110,9 @@ template <class T> KILN_INLINE void store_nibble(i32 offset, int high, T x) {
 }
 
 // @provides anew_with
-// `offset`, but seeming to change with `slot`. ptxas then computes its descriptors in each trip, and spills none of them.
-KILN_INLINE i32 anew_with(i32 offset, i32 slot) { return offset + (slot >> 30); }
+// `offset`, but seeming to change with `slot`, a multiple of 16. ptxas then computes its descriptors in each trip, and
+// spills none of them.
+KILN_INLINE i32 anew_with(i32 offset, i32 slot) { return offset | (slot & 15); }
 
 // @provides matrix_descriptor
 // How wgmma finds an operand in shared memory. A swizzle of 16 bytes is none.
