@@ -39,27 +39,15 @@ void Lowering::lower(tile::WarpReduceOp reduce, Scope& scope) {
     return inner[combiner.getBody()->getTerminator()->getOperand(0)];
   };
   emit.unrolled(layout::count(kept), 1, "r", [&](Int result) {
-    // One long chain would wait for each of its steps. Sums keep theirs, which exponentials hide.
-    const int terms = layout::count(summed);
-    const int chains = !combiner && reduce.getKind() != tile::Reduction::sum && terms % 16 == 0 ? 2 : 1;
-    SmallVector<Value, 2> totals;
-    for (int chain = 0; chain < chains; ++chain) totals.push_back(emit.variable(identity.getType(), "total", identity));
-    emit.unrolled(terms, chains, "e", [&](Int first) {
-      for (auto [chain, part] : llvm::enumerate(totals)) {
-        const Int step = first + static_cast<int>(chain);
-        const Int inside =
-            position(layout.thread(), thread, axis) + position(along, step, axis) < shape_of(reduce.getFrom())[axis];
-        const Value term =
-            emit.get(fragments.at(reduce.getFrom()), position(kept, result, 0) + position(summed, step, 0));
-        const Value counted = emit.fold<arith::SelectOp>(inside, term, identity);
-        emit.set(part, combine(emit.get(part), counted));
-      }
+    const Value total = emit.variable(identity.getType(), "total", identity);
+    emit.unrolled(layout::count(summed), 1, "e", [&](Int step) {
+      const Int inside =
+          position(layout.thread(), thread, axis) + position(along, step, axis) < shape_of(reduce.getFrom())[axis];
+      const Value term =
+          emit.get(fragments.at(reduce.getFrom()), position(kept, result, 0) + position(summed, step, 0));
+      const Value counted = emit.fold<arith::SelectOp>(inside, term, identity);
+      emit.set(total, combine(emit.get(total), counted));
     });
-    const Value total = totals[0];
-    if (chains > 1) {
-      const Value other = emit.get(totals[1]);
-      emit.set(total, combine(emit.get(total), other));
-    }
     int mask = 1;
     for (const layout::Digit& digit : layout::factorize(layout.lane)) {
       const int partner = std::exchange(mask, 2 * mask);

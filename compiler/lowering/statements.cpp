@@ -176,8 +176,12 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         const Value value = scope[fill.getValue()];
         emit.unrolled(layout_of(fill.getTile())->registers(), 1, "r",
                       [&](Int index) { emit.set(fragments.at(fill.getTile()), value, index); });
-        // Otherwise it sinks among running wgmmas, or its branch becomes a select for each register.
-        if (llvm::any_of(fill.getTile().getUsers(), is_wgmma)) emit.call("pin", fragments.at(fill.getTile()));
+        // Otherwise it sinks among running wgmmas, or its branch becomes a select for each register. In a rotated loop
+        // ptxas does neither, and would free a slot later.
+        const auto gemms = llvm::filter_to_vector(fill.getTile().getUsers(), is_wgmma);
+        auto is_rotated = [](Operation* gemm) { return gemm->getParentOp()->hasAttr(rotated_attribute); };
+        if (!gemms.empty() && (isa<scf::IfOp>(op->getParentOp()) || llvm::none_of(gemms, is_rotated)))
+          emit.call("pin", fragments.at(fill.getTile()));
       })
       .Case([&](BlockOp block) {
         scope.map(block.getResults(), {emit.compute("block_index", {}, emit.getI32Type()),
