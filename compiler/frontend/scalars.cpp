@@ -193,7 +193,7 @@ Var var(DType type, const Operand& initial) { return var({}, type, initial); }
 Var var(std::string_view name, DType type, const Operand& initial) {
   Trace& trace = Trace::at(initial.where());
   check_type(trace, type);
-  if (name.empty()) name = trace.source_name("Var");
+  if (name.empty()) name = trace.source_name({"Var", "auto"});
   const mlir::StringAttr title = name.empty() ? nullptr : trace.builder().getStringAttr(name);
   return Access::make<Var>(trace.declare_variable({assigned_as(trace, initial.value(), type), type}, title));
 }

@@ -2,26 +2,26 @@
 // CUDA can use them. Where the file cannot be read, things simply stay unnamed.
 #pragma once
 
-#include <llvm/ADT/SmallVector.h>
-#include <llvm/ADT/StringMap.h>
-#include <llvm/ADT/StringRef.h>
-
+#include <map>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace kiln::frontend {
 
 class SourceNames {
  public:
-  /// For a line such as `Tile a = ..., b = ...;` that declares `type`s and ends there, the name whose initialiser holds
-  /// `column`. Otherwise nothing. The result points into the line, so it also tells declarators apart.
-  llvm::StringRef declared_at(llvm::StringRef file, unsigned line, unsigned column, llvm::StringRef type);
+  /// Within a statement such as `Tile a = ..., b = ...;` that begins with one of `types`, the name whose initialiser
+  /// holds the place. Otherwise nothing. The result points into the file's text, so it also tells declarators apart.
+  std::string_view declared_at(const std::string& file, unsigned line, unsigned column,
+                               std::initializer_list<std::string_view> types);
 
  private:
   struct File {
     std::string text;
-    llvm::SmallVector<llvm::StringRef, 0> lines;
+    std::vector<std::string_view> lines;
   };
-  llvm::StringMap<File> files_;
+  std::map<std::string, File> files_;
 };
 
 }  // namespace kiln::frontend

@@ -72,7 +72,7 @@ tile::BufferType buffer_type(Trace& trace, DType type, const std::vector<int>& e
 }
 
 tile::AllocOp allocate(Trace& trace, tile::BufferType type, const std::string& name, mlir::Attribute layout) {
-  const llvm::StringRef title = name.empty() ? trace.source_name("Tile") : name;
+  const llvm::StringRef title = name.empty() ? trace.source_name({"Tile", "auto"}) : name;
   return trace.make<tile::AllocOp>(type, title.empty() ? nullptr : trace.builder().getStringAttr(title), layout);
 }
 

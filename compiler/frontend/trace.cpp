@@ -70,22 +70,23 @@ Handle Trace::record(Record record) {
 Value Trace::wrap(Scalar scalar) {
   // Folding may give back an op of another line.
   if (mlir::Operation* op = scalar.value.getDefiningOp(); op && op->getLoc() == location()) {
-    if (const llvm::StringRef name = source_name("Value"); !name.empty()) declarators_.try_emplace(op, name);
+    if (const llvm::StringRef name = source_name({"Value"}); !name.empty()) declarators_.try_emplace(op, name);
   }
   return Access::make<Value>(record({scalar.value, scalar.type}));
 }
 
-llvm::StringRef Trace::source_name(llvm::StringRef type) {
-  return source_names_.declared_at(where_.file_name(), where_.line(), where_.column(), type);
+llvm::StringRef Trace::source_name(std::initializer_list<std::string_view> types) {
+  return source_names_.declared_at(where_.file_name(), where_.line(), where_.column(), types);
 }
 
-// Of the ops of one initialiser, the one that the name stands for is that which only other lines use.
+// Of the ops of one initialiser, the one that the name stands for is that which other statements use.
 void Trace::apply_source_names() {
   for (const auto& [op, name] : declarators_) {
-    auto is_same_line = [&](mlir::Operation* user) {
-      return compiler::line_of(user->getLoc()) == compiler::line_of(op->getLoc());
+    auto is_near = [&](mlir::Operation* user) {
+      return declarators_.lookup(user).data() == name.data() ||
+             compiler::line_of(user->getLoc()) == compiler::line_of(op->getLoc());
     };
-    if (!llvm::all_of(op->getUsers(), is_same_line)) give_name(op->getResult(0), builder_.getStringAttr(name));
+    if (!llvm::all_of(op->getUsers(), is_near)) give_name(op->getResult(0), builder_.getStringAttr(name));
   }
 }
 

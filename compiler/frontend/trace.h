@@ -119,8 +119,8 @@ class Trace {
 
   Handle record(Record record);
   Value wrap(Scalar scalar);
-  /// The name of the `type` that the author's source declares at `where()`, or nothing.
-  llvm::StringRef source_name(llvm::StringRef type);
+  /// The name that the author's source declares at `where()` with one of `types`, or nothing.
+  llvm::StringRef source_name(std::initializer_list<std::string_view> types);
   /// Throws unless `handle`, a `kind`, is of this trace and its scope is still open.
   Record lookup(const Handle& handle, const char* kind) const;
   /// Notes that the C++ expression that read an element ends here.
