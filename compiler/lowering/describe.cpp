@@ -110,9 +110,14 @@ Description describe(Operation* op) {
         return Description{"compute", fmt::format("{} of {} along axis {}", stringifyReduction(reduce.getKind()).str(),
                                                   name_of(reduce.getFrom()), reduce.getAxis())};
       })
-      .Case(
-          [](ScanOp scan) { return Description{"compute", fmt::format("running sums along axis {}", scan.getAxis())}; })
-      .Case([](SortKeysOp sort) { return Description{"compute", fmt::format("sort along axis {}", sort.getAxis())}; })
+      .Case([](ScanOp scan) {
+        return Description{"compute", fmt::format("running sums of {} along axis {}{}", name_of(scan.getTile()),
+                                                  scan.getAxis(), scan.getBuffer() ? ", with a barrier" : "")};
+      })
+      .Case([](SortKeysOp sort) {
+        return Description{
+            "compute", fmt::format("sort along axis {}{}", sort.getAxis(), sort.getBuffer() ? ", with barriers" : "")};
+      })
       .Case([](MmaWaitOp wait) {
         return Description{"wait", wait.getPending() == 0
                                        ? "wait for the gemms"

@@ -132,6 +132,8 @@ TEST(Barriers, OneForEachReductionOrScanAcrossWarps) {
     EXPECT_EQ(barriers_in(in_a_row, arch), 4);
     EXPECT_EQ(barriers_in(within_warps, arch), 0);
   }
+  EXPECT_THAT(compile(in_a_row, "sm_80").report(), testing::ContainsRegex("running sums of .* 0, with a barrier\n"));
+  EXPECT_THAT(compile(within_warps, "sm_80").report(), testing::ContainsRegex("running sums of .* along axis 1\n"));
 }
 
 TEST_P(Reductions, CumsumCrossesAnyLayout) {

@@ -151,6 +151,9 @@ TEST(Barriers, FewForASort) {
     EXPECT_EQ(barriers({f32, {1024}, 0, 1024, 128, false}, arch), 3 + 1);
     EXPECT_EQ(barriers({f32, {1024}, 0, 32, 128, false}, arch), 2 + 1);
   }
+  const Case across{f32, {1024}, 0, 1024, 128, false, false};
+  EXPECT_THAT(compile(one_block(128, {f32, {1024}}, {f32, across.out().shape}, across), "sm_80").report(),
+              testing::HasSubstr("sort along axis 0, with barriers"));
 }
 
 // clang-format off
