@@ -9,6 +9,7 @@ import pytest
 import kiln
 
 PLAIN, GALLERY = Path(__file__).with_name("plain"), Path(__file__).parents[2] / "examples/gallery"
+PROGRAMS = Path(__file__).parents[1] / "accept/programs"
 F16, F32, I32 = np.float16, np.float32, np.int32
 RANDOM = np.random.default_rng(0)
 both_targets = pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
@@ -72,6 +73,19 @@ def test_two_accumulators_keep_their_gemms_in_flight(depth):
 def test_a_staged_store_costs_no_stage():
     _, report = build("latent_attention", folder=GALLERY)
     assert stages(report, "kv") == 2 and "room for" not in report
+
+
+# Of 227 KiB, a stage takes 32 with 128 columns and 48 with 256.
+@pytest.mark.parametrize(
+    ("columns", "asked", "kept", "is_staged"),
+    [(128, 6, 6, True), (128, 7, 7, False), (128, 9, 7, False), (256, 6, 4, True)],
+)
+def test_staging_gets_what_the_stages_leave(columns, asked, kept, is_staged):
+    function, report = build("matmul", folder=PROGRAMS, block_n=columns, stages=asked, threads=256)
+    assert stages(report, "a") == kept and ("room for" in report) == (kept < asked)
+    assert ("  staging " in report) == is_staged
+    a, b = whole(136, 520), whole(264, 520)
+    np.testing.assert_array_equal(result(function, a, b, shape=(136, 264), dtype=F32), a.astype(F32) @ b.T)
 
 
 @pytest.mark.parametrize("form", range(5))

@@ -1,5 +1,5 @@
-// Takes slots from rings and buffers from staged stores until the kernel's shared memory fits. A store gives up its
-// staging altogether before a short ring loses a slot for it.
+// Takes slots from rings and buffers from staged stores until the kernel's shared memory fits. Staging gets only what
+// the stages that the author asked for leave over, but comes before a ring's spare slots.
 // Needs: all shared tiles made, the schedule filled in. Guarantees: a ring that is not handed has at least two stages.
 #include <fmt/format.h>
 
@@ -15,13 +15,13 @@ using namespace mlir;
 
 namespace {
 
-// Halves a staging tile that has two buffers, if that frees at least `bytes`: by its batches, or else by a buffer.
-bool shrink_staging(tile::KernelOp kernel, int64_t bytes) {
+// Halves a staging tile that has two buffers: by its batches, or else by a buffer.
+bool shrink_staging(tile::KernelOp kernel) {
   constexpr int least_words = 8;
   for (tile::FlushOp flush : collect<tile::FlushOp>(kernel)) {
     Value staging = flush.getStaging();
     const Batches batches(flush);
-    if (batches.buffers == 1 || batches.words <= least_words || shared_bytes_of(staging) < 2 * bytes) continue;
+    if (batches.buffers == 1 || batches.words <= least_words) continue;
     SmallVector<int64_t> shape(shape_of(staging));
     int64_t& halved = shape[batches.size > 1 ? 1 : 0];
     halved -= halved / 2;
@@ -56,16 +56,16 @@ void unstage(tile::FlushOp flush) {
   flush.erase();
 }
 
-// Drops all staging, if the kernel then fits.
-bool drop_staging(tile::KernelOp kernel) {
+bool fits(tile::KernelOp kernel) { return plan_shared(kernel).bytes <= target_of(kernel).shared_per_block; }
+
+bool fits_without_staging(tile::KernelOp kernel) {
   const SmallVector<tile::FlushOp> flushes = collect<tile::FlushOp>(kernel);
   const auto types = llvm::map_to_vector(flushes, [](tile::FlushOp flush) { return flush.getStaging().getType(); });
   for (auto [flush, type] : llvm::zip(flushes, types))
     tile::FlushOp(flush).getStaging().setType(tile::BufferType::get(kernel.getContext(), {1}, type.getElement(), true));
-  const bool fits = plan_shared(kernel).bytes <= target_of(kernel).shared_per_block;
+  const bool would_fit = fits(kernel);
   for (auto [flush, type] : llvm::zip(flushes, types)) tile::FlushOp(flush).getStaging().setType(type);
-  if (fits) llvm::for_each(flushes, unstage);
-  return fits;
+  return would_fit;
 }
 
 // Whether the producer fills the ring only once.
@@ -78,7 +78,6 @@ bool is_filled_once(tile::RingOp ring) {
 }  // namespace
 
 void fit_rings(tile::KernelOp kernel) {
-  constexpr unsigned deep = 4;  // beyond this, staging shrinks only if that alone saves the slot
   SmallVector<tile::RingOp> rings = collect<tile::RingOp>(kernel);
   llvm::erase_if(rings, [](tile::RingOp ring) { return ring.getThroughRegisters(); });
   if (rings.empty()) return;
@@ -86,17 +85,19 @@ void fit_rings(tile::KernelOp kernel) {
     if (ring.getSpare() && is_filled_once(ring)) ring.setStages(1);
   }
   const auto asked = llvm::map_to_vector(rings, [](tile::RingOp ring) { return ring.getStages(); });
-  const int limit = target_of(kernel).shared_per_block;
-  for (int64_t excess = 0; (excess = plan_shared(kernel).bytes - limit) > 0;) {
+  while (!fits(kernel)) {
     auto urgency = [](tile::RingOp ring) {
       return std::pair(ring.getStages() > 1 && ring.getSpare(), ring.getStages());
     };
     tile::RingOp ring =
         *llvm::max_element(rings, [&](tile::RingOp a, tile::RingOp b) { return urgency(a) < urgency(b); });
-    if (!urgency(ring).first && shrink_staging(kernel, ring.getStages() > deep ? excess : 0)) continue;
-    if (!urgency(ring).first && ring.getStages() <= deep && drop_staging(kernel)) break;
-    if (ring.getStages() == 1) break;
-    ring.setStages(ring.getStages() - 1);
+    if (!urgency(ring).first && fits_without_staging(kernel)) {
+      if (!shrink_staging(kernel)) llvm::for_each(collect<tile::FlushOp>(kernel), unstage);
+    } else if (ring.getStages() > 1) {
+      ring.setStages(ring.getStages() - 1);
+    } else {
+      break;
+    }
   }
   for (auto [ring, stages] : llvm::zip(rings, asked)) {
     if (ring.getStages() < stages && !ring.getSpare()) {
