@@ -15,6 +15,9 @@ namespace {
 
 // Puts spaces in place of comments, directives, literals and a byte order mark, so that lines and columns stay.
 void keep_only_code(std::string& text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';  // compilers end a line there
+  }
   for (std::size_t at = 0, length = 0; at < text.size(); at += std::max<std::size_t>(length, 1)) {
     const StringRef rest = StringRef(text).substr(at), line = rest.take_front(rest.find('\n'));
     length = rest.starts_with("\xEF\xBB\xBF") ? 3 : 0;

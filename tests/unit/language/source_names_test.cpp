@@ -35,6 +35,7 @@ TEST(SourceNames, OnlyCodeCounts) {
   EXPECT_EQ(name_in("// Sums,\nTile a = f(),  // first; (or, c = \n  /* d = 1, */ b = g(@);"), "b");
   EXPECT_EQ(name_in("#pragma once\nTile a = f(\"; \\\" //\", ',', 1'024), b = g(@);"), "b");
   EXPECT_EQ(name_in("\xEF\xBB\xBFTile\ta = f(),\r\n\tb = g(@);\r\n"), "b");
+  EXPECT_EQ(name_in("Tile a = f(@)  // first\r;"), "a");
   EXPECT_EQ(name_in("/* never closed\nTile a = f(@);"), "");
   EXPECT_EQ(name_in("Tile a = f(@\"never closed\\"), "");
 }
