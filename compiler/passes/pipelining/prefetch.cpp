@@ -43,6 +43,10 @@ Int trip_after(scf::ForOp loop, Int index) {
 void load_for(scf::ForOp loop, Int index, Operation* load, Value tile) {
   Builder& builder = *index.builder;
   IRMapping mapping = values_in_trip(builder, loop, index, load);
+  // The slices that lead to its own tile came along, but what they slice may not be declared yet.
+  for (Value part = loaded_tile(load); auto slice = part.getDefiningOp<tile::SliceOp>(); part = slice.getSource()) {
+    if (const Value unused = mapping.lookupOrNull(part); unused && unused.use_empty()) unused.getDefiningOp()->erase();
+  }
   mapping.map(loaded_tile(load), tile);
   Operation* copy = builder.clone(*load, mapping);
   if (auto fetch = dyn_cast<tile::FetchOp>(copy)) {

@@ -83,3 +83,24 @@ tile.kernel "written_twice" version 1 attributes {tile.arch = "sm_75"} {
     tile.fetch %A[%c0, %k] to %a by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !shared
   } {tile.stages = 3 : i32}
 }
+
+// CHECK-LABEL: "into_a_slice_of_a_tile_of_the_trip"
+tile.kernel "into_a_slice_of_a_tile_of_the_trip" version 1 attributes {tile.arch = "sm_75"} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c512 = arith.constant 512 : i32
+  %n = tile.scalar "n" : i32
+  %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  // CHECK: %[[NEXT:.*]] = tile.alloc {{.*}}16x64xf16, fragment>
+  // CHECK-NOT: tile.slice
+  // CHECK: scf.for
+  // CHECK: tile.load %[[NEXT]]
+  // CHECK-NOT: tile.fetch
+  scf.for %k = %c0 to %n step %c1 : i32 {
+    %a = tile.alloc "a" : !shared
+    %half = tile.slice %a[%c0, %c0] [32, 64] : !shared -> !tile.buffer<32x64xf16, shared>
+    %part = tile.slice %half[%k, %c0] [16, 64] : !tile.buffer<32x64xf16, shared> -> !tile.buffer<16x64xf16, shared>
+    tile.fetch %A[%k, %c0] to %part by threads {axes = array<i32: 0, 1>} : !matrix, i32, i32, !tile.buffer<16x64xf16, shared>
+  } {tile.stages = 3 : i32}
+}
