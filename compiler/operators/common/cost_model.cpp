@@ -155,6 +155,11 @@ GemmChoice cheapest_with_splits(const Machine& machine, const Product& product, 
   });
 }
 
+int staging_bytes(const Machine& machine, int threads) {
+  constexpr int per_thread = 64;
+  return machine.has_wgmma ? threads * per_thread : 0;
+}
+
 int stages_that_fit(const Machine& machine, int stage_bytes, int other_bytes, int most) {
   return std::clamp((machine.shared_per_block - barrier_bytes - other_bytes) / std::max(stage_bytes, 1), 1, most);
 }

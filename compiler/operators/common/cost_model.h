@@ -68,6 +68,9 @@ GemmChoice cheapest(const std::vector<GemmChoice>& candidates, const Cost& cost)
 /// The cheapest of `whole` and their splits.
 GemmChoice cheapest_with_splits(const Machine& machine, const Product& product, const std::vector<GemmChoice>& whole);
 
+/// The shared memory to leave beside a ring for the staged stores of `threads`. Without wgmma they reuse the ring's.
+int staging_bytes(const Machine& machine, int threads);
+
 /// How many stages of `stage_bytes` fit in a block's shared memory beside `other_bytes`: from 1 to `most`.
 int stages_that_fit(const Machine& machine, int stage_bytes, int other_bytes, int most);
 

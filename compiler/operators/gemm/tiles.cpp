@@ -82,10 +82,9 @@ bool is_swapped(const Machine& machine, const GemmProblem& problem, const Row& r
 
 GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const Row& row) {
   const bool swapped = is_swapped(machine, problem, row);
-  constexpr int staging_bytes_per_thread = 64;
   const int columns = row.columns == fitted ? fitted_width(problem) : row.columns;
-  const int stages = stages_that_fit(machine, (row.rows + columns) * row.depth,
-                                     machine.has_wgmma ? row.threads * staging_bytes_per_thread : 0, row.stages);
+  const int stages =
+      stages_that_fit(machine, (row.rows + columns) * row.depth, staging_bytes(machine, row.threads), row.stages);
   return {
       {swapped ? columns : row.rows, swapped ? row.rows : columns, row.depth * 8 / bit_width(problem.a), row.threads},
       stages,

@@ -93,7 +93,7 @@ GemmChoice choose_for_operands(const Machine& machine, const ScaledProblem& prob
 // The same on wgmma, where the right side has been expanded beforehand.
 GemmChoice choose_for_left(const Machine& machine, const ScaledProblem& problem) {
   constexpr double expanding = 0.045, split_margin = 1.12;  // fitted to 38 shapes on an H100
-  constexpr int most_stages = 8, staging_bytes = 16 << 10;
+  constexpr int most_stages = 8;
   const bool swapped = swaps(problem);
   const int left_bits = bit_width(swapped ? problem.b : problem.a);
   std::vector<GemmChoice> candidates;
@@ -101,8 +101,9 @@ GemmChoice choose_for_left(const Machine& machine, const ScaledProblem& problem)
     if (problem.swizzled && atom_lines % right_lines != 0 && right_lines < 256) continue;
     const int depth = right_lines <= 64 ? 256 : 128, left_lines = 128;
     const int stage_bytes = (left_lines * (2 * left_bits + 1) + right_lines * 32) * depth / 16;
-    GemmChoice choice = {{left_lines, right_lines, depth, 2 * left_lines},
-                         stages_that_fit(machine, stage_bytes, right_lines < 256 ? staging_bytes : 0, most_stages)};
+    const int threads = 2 * left_lines, staging = right_lines < 256 ? staging_bytes(machine, threads) : 0;
+    GemmChoice choice = {{left_lines, right_lines, depth, threads},
+                         stages_that_fit(machine, stage_bytes, staging, most_stages)};
     candidates.push_back(swapped ? choice.turned() : choice);
     for (const int parts : {2, 4}) {
       if (problem.k / depth / least_steps < parts || tiles_of(problem, candidates.back().tile) * parts > machine.sms)

@@ -38,11 +38,11 @@ Settings tiles_for(const Machine& machine, DType type, DType out, std::int64_t m
   GemmChoice choice = cheapest_with_splits(machine, product, candidates);
   const TileShape& best = choice.tile;
   // TMA takes as long for a short row of metadata as for a whole sector, which describes 64 groups.
-  constexpr int sector_bytes = 32, staging_bytes_per_thread = 64;
+  constexpr int sector_bytes = 32;
   const int meta_steps = machine.has_wgmma ? std::max(64 * group_size(type) / best.k, 1) : 1;
   const int stage_bytes = (best.m * product.a_bits + best.n * product.b_bits) * best.k / 8;
-  const int staging = std::min(best.threads * staging_bytes_per_thread, best.m * best.n * bit_width(out) / 8);
-  const int other_bytes = (machine.has_wgmma ? staging : 0) + (meta_steps > 1 ? best.m * sector_bytes : 0);
+  const int staging = std::min(staging_bytes(machine, best.threads), best.m * best.n * bit_width(out) / 8);
+  const int other_bytes = staging + (meta_steps > 1 ? best.m * sector_bytes : 0);
   choice.stages =
       machine.version < 80 ? 2 : stages_that_fit(machine, stage_bytes, other_bytes, machine.has_wgmma ? 8 : 3);
   return choice.tiling() + choice.placement() + Settings{{"meta_steps", meta_steps}};
