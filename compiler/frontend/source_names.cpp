@@ -19,12 +19,14 @@ void keep_only_code(std::string& text) {
     if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';  // compilers end a line there
   }
   for (std::size_t at = 0, length = 0; at < text.size(); at += std::max<std::size_t>(length, 1)) {
-    const StringRef rest = StringRef(text).substr(at), line = rest.take_front(rest.find('\n'));
+    const StringRef rest = StringRef(text).substr(at);
+    auto to_line_end = [&] { return rest.take_front(rest.find('\n')); };
     length = rest.starts_with("\xEF\xBB\xBF") ? 3 : 0;
-    if (rest.starts_with("//") || rest.starts_with("#")) length = line.size();
+    if (rest.starts_with("//") || rest.starts_with("#")) length = to_line_end().size();
     if (rest.starts_with("/*")) length = std::min(rest.find("*/", 2), rest.size() - 2) + 2;
     // A quote after a digit separates thousands.
     if (rest[0] == '"' || (rest[0] == '\'' && (at == 0 || !llvm::isHexDigit(text[at - 1])))) {
+      const StringRef line = to_line_end();
       for (length = 1; length < line.size() && line[length] != rest[0];) length += line[length] == '\\' ? 2 : 1;
       length = std::min(length + 1, line.size());
     }
@@ -43,9 +45,11 @@ StringRef declared_by(StringRef declarator) {
 
 }  // namespace
 
-std::string_view SourceNames::declared_at(const std::string& file, unsigned line, unsigned column,
+std::string_view SourceNames::declared_at(std::string_view file, unsigned line, unsigned column,
                                           std::initializer_list<std::string_view> types) {
-  const auto [entry, is_new] = files_.try_emplace(file);
+  auto entry = files_.find(file);
+  const bool is_new = entry == files_.end();
+  if (is_new) entry = files_.try_emplace(std::string(file)).first;
   File& source = entry->second;
   if (is_new) {
     source.text = runtime::read_file(file).value_or("");

@@ -13,7 +13,7 @@ class SourceNames {
  public:
   /// Within a statement such as `Tile a = ..., b = ...;` that begins with one of `types`, the name whose initialiser
   /// holds the place. Otherwise nothing. The result points into the file's text, so it also tells declarators apart.
-  std::string_view declared_at(const std::string& file, unsigned line, unsigned column,
+  std::string_view declared_at(std::string_view file, unsigned line, unsigned column,
                                std::initializer_list<std::string_view> types);
 
  private:
@@ -21,7 +21,7 @@ class SourceNames {
     std::string text;
     std::vector<std::string_view> lines;
   };
-  std::map<std::string, File> files_;
+  std::map<std::string, File, std::less<>> files_;
 };
 
 }  // namespace kiln::frontend

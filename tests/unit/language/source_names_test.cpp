@@ -1,10 +1,10 @@
 // Names that come from the author's declarations.
 #include "compiler/frontend/source_names.h"
 
-#include <filesystem>
 #include <fstream>
 #include <regex>
 
+#include "runtime/support/system.h"
 #include "tests/unit/language/support.h"
 
 using namespace kiln;
@@ -15,13 +15,12 @@ namespace {
 // The name declared where `@` stands in `text`.
 std::string name_in(const std::string& text) {
   const std::string before = text.substr(0, text.find('@'));
-  const std::string path = testing::TempDir() + testing::UnitTest::GetInstance()->current_test_info()->name();
+  const runtime::TemporaryFolder folder;
+  const std::string path = folder.path() / "kernel.cpp";
   std::ofstream(path, std::ios::binary) << text;
   frontend::SourceNames names;
   const auto line = std::ranges::count(before, '\n') + 1;
-  const std::string_view name = names.declared_at(path, line, before.size() - before.rfind('\n'), {"Tile", "auto"});
-  std::filesystem::remove(path);
-  return std::string(name);
+  return std::string(names.declared_at(path, line, before.size() - before.rfind('\n'), {"Tile", "auto"}));
 }
 
 TEST(SourceNames, ADeclarationMaySpanLines) {
