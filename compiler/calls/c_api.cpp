@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "compiler/jit/c_bridge.h"
+#include "runtime/support/fork_gate.h"
+#include "runtime/support/growing_list.h"
 
 namespace kiln::ops {
 namespace {
@@ -44,12 +47,48 @@ Operand operand_of(const kiln_operand& given) {
   return operand;
 }
 
+struct LoadedHook {
+  int number;
+  Hook hook;
+};
+
+runtime::GrowingList<LoadedHook>& loaded_hooks() {
+  static auto& all = *new runtime::GrowingList<LoadedHook>;
+  return all;
+}
+
+// Joins each hook's number and its tensors into one operand.
+void take_hooks(const std::vector<Parameter>& schema, Arguments& arguments) {
+  for (const Parameter& parameter : schema) {
+    if (parameter.kind != Parameter::Kind::hook) continue;
+    const std::vector<Param>& given = arguments.keywords.given();
+    const auto keyword = std::ranges::find(given, parameter.name, &Param::name);
+    if (keyword == given.end()) continue;
+    const LoadedHook* loaded =
+        loaded_hooks().find([&](const LoadedHook& one) { return std::to_string(one.number) == keyword->text; });
+    if (loaded == nullptr)
+      throw Error({}, fmt::format("'{}={}' is not the number of a loaded hook", keyword->name, keyword->text));
+    const auto tensors = std::ranges::find(arguments.operands, parameter.name, &Operand::name);
+    if (tensors == arguments.operands.end()) {
+      arguments.operands.emplace_back(parameter.name, loaded->hook);
+    } else {
+      *tensors = {parameter.name, loaded->hook.reading(tensors->members)};
+    }
+    Params rest;
+    for (const Param& other : given) {
+      if (other.name != parameter.name) rest.set(other);
+    }
+    arguments.keywords = rest;
+  }
+}
+
 Arguments arguments_of(const kiln_call& call) {
   Arguments arguments = {{}, params_of(call.keywords)};
   arguments.operands.reserve(call.operand_count);
   for (std::size_t i = 0; i < call.operand_count; ++i) {
     arguments.operands.push_back(operand_of(required(call.operands, "operands")[i]));
   }
+  if (call.name != nullptr) take_hooks(schema_of(call.name), arguments);
   return arguments;
 }
 
@@ -91,11 +130,14 @@ Json json_of(const Plan& plan) {
   return {{"params", json_of(plan.params)},
           {"shape", plan.shape},
           {"workspace_bytes", plan.workspace_bytes},
-          {"kernels", kernels}};
+          {"kernels", kernels},
+          {"format", plan.format},
+          {"packed_bytes", plan.packed_bytes}};
 }
 
 Json json_of(const OperandSpec& spec) {
-  constexpr std::array roles = {"input", "output", "scales", "sparse_values", "sparse_meta", "group_ends"};
+  constexpr std::array roles = {"input",      "output", "scales",  "sparse_values", "sparse_meta",
+                                "group_ends", "pages",  "lengths", "starts",        "packed_weights"};
   const int unit = spec.unit_axis == OperandFacts::last_axis ? spec.sample.size() - 1 : spec.unit_axis;
   const auto& scaling = spec.scaling;
   return {{"name", spec.name},
@@ -134,11 +176,12 @@ Json json_of(const TuneResult& result) {
   return {{"params", json_of(result.best.params)}, {"microseconds", result.best.microseconds}, {"trials", trials}};
 }
 
-const char* kept(const Json& json) {
+const char* kept_text(std::string made) {
   thread_local std::string text;
-  text = json.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return text.c_str();
+  return (text = std::move(made)).c_str();
 }
+
+const char* kept(const Json& json) { return kept_text(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
 
 }  // namespace
 }  // namespace kiln::ops
@@ -154,6 +197,41 @@ int kiln_operator_call(const kiln_call* call, const char** plan) {
     if (plan != nullptr) options.plan = &made;
     ops::call(required(call->name, "name"), arguments, options);
     if (plan != nullptr) *plan = kept(json_of(made));
+  });
+}
+
+int kiln_operator_load_hook(const char* file, const char* name, const char* const* include_folders, size_t folder_count,
+                            int* number) {
+  return jit::guarded([&] {
+    std::vector<std::filesystem::path> folders;
+    for (size_t i = 0; i < folder_count; ++i)
+      folders.emplace_back(required(required(include_folders, "include_folders")[i], "a folder"));
+    const Hook hook = Hook::load(required(file, "file"), required(name, "name"), folders);
+    static runtime::Mutex adding;
+    const std::scoped_lock lock(adding);
+    *required(number, "number") = loaded_hooks().add(loaded_hooks().size() + 1, hook).number;
+  });
+}
+
+int kiln_packed_save(const char* file, const char* format, const kiln_tensor* bytes, void* stream) {
+  return jit::guarded([&] {
+    PackedWeights(PackedFormat::parse(required(format, "format")), TensorView::from_dlpack(*required(bytes, "bytes")))
+        .save(required(file, "file"), static_cast<Stream>(stream));
+  });
+}
+
+int kiln_packed_describe(const char* file, const char** format, int64_t* byte_count) {
+  return jit::guarded([&] {
+    const PackedFormat stored = PackedFormat::of_file(required(file, "file"));
+    *required(format, "format") = kept_text(stored.str());
+    *required(byte_count, "byte_count") = stored.bytes();
+  });
+}
+
+int kiln_packed_load(const char* file, const kiln_tensor* bytes, void* stream) {
+  return jit::guarded([&] {
+    PackedWeights(PackedFormat::of_file(required(file, "file")), TensorView::from_dlpack(*required(bytes, "bytes")))
+        .fill_from(file, static_cast<Stream>(stream));
   });
 }
 

@@ -48,8 +48,9 @@ void Checks::disjoint(std::string_view name, const TensorView& written, std::str
   refuse(name, fmt::format("is written, but overlaps '{}'", other_name), "pass separate memory");
 }
 
-void Checks::refuse(std::string_view name, const std::string& complaint, const std::string& help) const {
-  throw Error({}, fmt::format("argument '{}' of {} {}", name, operator_, complaint), help);
+void Checks::refuse(std::string_view name, const std::string& complaint, const std::string& help,
+                    const SourceLine& where) const {
+  throw Error(where, fmt::format("argument '{}' of {} {}", name, operator_, complaint), help);
 }
 
 }  // namespace kiln::ops

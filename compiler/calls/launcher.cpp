@@ -30,6 +30,13 @@ Device device_for(std::string_view name, const CallOptions& options, const Tenso
   return fixed->device();
 }
 
+Args with_tensors(Args arguments, const Hooks& hooks, std::vector<Arg>& storage) {
+  if (hooks[0].tensors().empty() && hooks[1].tensors().empty()) return arguments;
+  storage.assign(arguments.begin(), arguments.end());
+  for (const CheckedHook& hook : hooks) std::ranges::copy(hook.tensors(), std::back_inserter(storage));
+  return storage;
+}
+
 }  // namespace
 
 Machine Machine::of(const Device& device) {
@@ -61,10 +68,15 @@ Settings Launcher::choose(Settings choices, Args key) {
   return choices;
 }
 
-void Launcher::launch(KernelMaker make, const Settings& settings, Args arguments) {
+void Launcher::launch(KernelMaker make, const Settings& settings, Args own, const Hooks& hooks) {
+  if (options_.configuration != nullptr && (hooks[0] || hooks[1]))
+    throw Error({}, fmt::format("{} cannot take both a configuration and a hook", name_),
+                "give the configuration's params instead");
+  std::vector<Arg> storage;
+  const Args arguments = with_tensors(own, hooks, storage);
   const Function& function = options_.configuration != nullptr
                                  ? options_.configuration->entry().function_for(make, settings, arguments)
-                                 : memoized(device_, make, settings);
+                                 : memoized(device_, make, settings, hooks);
   if (options_.plan != nullptr || !runs()) note_workspace(temporary_bytes_ + function.workspace_bytes(arguments));
   if (runs()) {
     LaunchOptions rest = {options_.stream};
@@ -80,8 +92,9 @@ void Launcher::launch(KernelMaker make, const Settings& settings, Args arguments
   }
 }
 
-void Launcher::check(KernelMaker make, const Settings& settings, Args arguments) const {
-  memoized(device_, make, settings).workspace_bytes(arguments);
+void Launcher::check(KernelMaker make, const Settings& settings, Args arguments, const Hooks& hooks) const {
+  std::vector<Arg> storage;
+  memoized(device_, make, settings, hooks).workspace_bytes(with_tensors(arguments, hooks, storage));
 }
 
 TensorView Launcher::temporary(DType type, const Sizes& extents) {

@@ -20,7 +20,9 @@ std::map<std::string, Operator, std::less<>>& operators() {
 }
 
 void require_known(const Operator& entry, bool is_operand, const std::string& name) {
-  const auto is_of_kind = [&](const Parameter& parameter) { return parameter.is_operand() == is_operand; };
+  const auto is_of_kind = [&](const Parameter& parameter) {
+    return is_operand ? parameter.is_operand() : parameter.is_keyword();
+  };
   const auto found = std::ranges::find(entry.schema, name, &Parameter::name);
   if (found != entry.schema.end() && is_of_kind(*found)) return;
   std::vector<std::string> known;
@@ -33,9 +35,10 @@ void require_known(const Operator& entry, bool is_operand, const std::string& na
 
 }  // namespace
 
+bool Given::is_operand() const { return std::ranges::count(arguments.operands, name, &Operand::name) > 0; }
+
 bool Given::is_there() const {
-  return std::ranges::count(arguments.operands, name, &Operand::name) > 0 ||
-         std::ranges::count(arguments.keywords.given(), name, &Param::name) > 0;
+  return is_operand() || std::ranges::count(arguments.keywords.given(), name, &Param::name) > 0;
 }
 
 const Operand& Given::operand() const {
@@ -45,6 +48,7 @@ const Operand& Given::operand() const {
 
 TensorView Given::tensor() const {
   const Operand& found = operand();
+  if (found.hook) check.refuse(name, "must be a tensor, but is a hook");
   if (found.is_list || found.members.size() != 1) check.refuse(name, "must be one tensor, but is a list");
   return found.members.front();
 }
@@ -76,7 +80,9 @@ void call(std::string_view name, const Arguments& arguments, const CallOptions& 
   const Operator& entry = find_operator(name);
   for (const Operand& operand : arguments.operands) {
     require_known(entry, /*is_operand=*/true, operand.name);
-    if (std::ranges::count(arguments.operands, operand.name, &Operand::name) > 1) {
+    if (std::ranges::count(arguments.operands, operand.name, &Operand::name) +
+            std::ranges::count(arguments.keywords.given(), operand.name, &Param::name) >
+        1) {
       Checks(name).refuse(operand.name, "is given twice");
     }
   }

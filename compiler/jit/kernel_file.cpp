@@ -12,6 +12,21 @@
 
 namespace kiln::jit {
 
+std::shared_ptr<runtime::SharedObject> build_source(const std::filesystem::path& path,
+                                                    const std::vector<std::filesystem::path>& include_folders,
+                                                    bool cache, std::set<std::filesystem::path>* headers) {
+  if (!std::filesystem::is_regular_file(path)) throw Error({}, fmt::format("cannot read the file '{}'", path.string()));
+  std::vector<std::filesystem::path> folders = runtime::public_include_folders();
+  folders.insert(folders.end(), include_folders.begin(), include_folders.end());
+  // Tracing is quick, so the file is not worth optimising. It stays loaded for the exceptions that it may throw.
+  return runtime::build_shared_object({.file = path,
+                                       .include_folders = folders,
+                                       .flags = {"-O0"},
+                                       .keep_loaded = true,
+                                       .cache = cache,
+                                       .headers = headers});
+}
+
 KernelFile::KernelFile(const std::filesystem::path& path, const std::vector<std::filesystem::path>& include_folders,
                        bool cache)
     : path_(path.string()) {
@@ -25,15 +40,7 @@ KernelFile::KernelFile(const std::filesystem::path& path, const std::vector<std:
   if (extension != ".cpp" && extension != ".cc" && extension != ".cxx") {
     throw Error({}, fmt::format("'{}' is not a file of kernels", path_), "give a .cpp with KILN_EXPORTs, or a .mlir");
   }
-  std::vector<std::filesystem::path> folders = runtime::public_include_folders();
-  folders.insert(folders.end(), include_folders.begin(), include_folders.end());
-  // Tracing is quick, so the file is not worth optimising. It stays loaded for the exceptions that it may throw.
-  library_ = runtime::build_shared_object({.file = path,
-                                           .include_folders = folders,
-                                           .flags = {"-O0"},
-                                           .keep_loaded = true,
-                                           .cache = cache,
-                                           .headers = &headers_});
+  library_ = build_source(path, include_folders, cache, &headers_);
   if (names().empty()) {
     throw Error({}, fmt::format("'{}' exports no kernel", path_),
                 "add KILN_EXPORT(f); for each function f that returns a Kernel");

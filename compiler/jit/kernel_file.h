@@ -15,6 +15,12 @@
 
 namespace kiln::jit {
 
+/// Builds a `.cpp` of the language with the host's compiler, remembered by content. It stays loaded.
+std::shared_ptr<runtime::SharedObject> build_source(const std::filesystem::path& path,
+                                                    const std::vector<std::filesystem::path>& include_folders,
+                                                    bool cache = true,
+                                                    std::set<std::filesystem::path>* headers = nullptr);
+
 class KernelFile {
  public:
   /// Builds a `.cpp` with the host's compiler, remembered by content, or reads a `.mlir`. Throws `Error`, also for a

@@ -14,23 +14,58 @@ using namespace mlir;
 
 namespace {
 
-constexpr int whole_axis = 1 << 30;
+// The greatest or least that a value of the loop can be, as it is known before the loop.
+class Extremes {
+ public:
+  Extremes(tile::ParallelOp loop, Builder& builder) : loop_(loop), builder_(builder) {}
 
-// For each axis, whether the comparison is nearest to failing at its end. Nothing unless both sides are affine.
-std::optional<SmallVector<bool>> worst_corner(tile::ParallelOp loop, const LoopIndexing& indexing,
-                                              arith::CmpIOp compare) {
-  using enum arith::CmpIPredicate;
-  const bool less = llvm::is_contained({slt, sle}, compare.getPredicate());
-  if ((!less && !llvm::is_contained({sgt, sge}, compare.getPredicate())) || !indexing.is_arithmetic(compare))
-    return std::nullopt;
-  SmallVector<bool> corner;
-  for (int axis = 0; std::cmp_less(axis, loop.getShape().size()); ++axis) {
-    const auto left = indexing.slope(compare.getLhs(), axis, whole_axis),
-               right = indexing.slope(compare.getRhs(), axis, whole_axis);
-    if (!left || !right) return std::nullopt;
-    corner.push_back((*left > *right) == less);
+  // Nothing unless it is a sum of values from outside and of terms that only the indices decide.
+  std::optional<Int> of(Value value, bool greatest) {
+    if (!loop_.getBodyRegion().isAncestor(value.getParentRegion())) return builder_(value);
+    Operation* op = value.getDefiningOp();
+    if (is_own(value)) return builder_.number(greatest ? facts_of(value).high : facts_of(value).low, value.getType());
+    if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ExtSIOp>(op)) return std::nullopt;
+    if (isa<arith::MulIOp>(op)) {
+      const auto factor = builder_(op->getOperand(1)).constant();
+      const auto other = factor ? of(op->getOperand(0), greatest == (*factor > 0)) : std::nullopt;
+      return other ? std::optional(*other * *factor) : std::nullopt;
+    }
+    const auto left = of(op->getOperand(0), greatest);
+    if (!left || isa<arith::ExtSIOp>(op))
+      return left && value.getType().isInteger(64) ? std::optional(left->wide()) : std::nullopt;
+    const auto right = of(op->getOperand(1), greatest == isa<arith::AddIOp>(op));
+    return right ? std::optional(isa<arith::AddIOp>(op) ? *left + *right : *left - *right) : std::nullopt;
   }
-  return corner;
+
+  // Whether it is the same in every block and trip.
+  bool is_own(Value value) {
+    if (builder_(value).constant()) return true;
+    if (!loop_.getBodyRegion().isAncestor(value.getParentRegion())) return false;
+    Operation* op = value.getDefiningOp();
+    if (const auto known = own_.find(value); known != own_.end()) return known->second;
+    const bool own = op == nullptr || (isa<arith::ArithDialect>(op->getDialect()) &&
+                                       llvm::all_of(op->getOperands(), [&](Value operand) { return is_own(operand); }));
+    return own_[value] = own;
+  }
+
+ private:
+  tile::ParallelOp loop_;
+  Builder& builder_;
+  DenseMap<Value, bool> own_;
+};
+
+// A test, before the loop, that shows the comparison to hold in all iterations.
+std::optional<Int> holds_throughout(tile::ParallelOp loop, Builder& builder, arith::CmpIOp compare) {
+  using enum arith::CmpIPredicate;
+  Extremes extremes(loop, builder);
+  const arith::CmpIPredicate predicate = compare.getPredicate();
+  const bool less = predicate == slt || predicate == sle;
+  if ((!less && predicate != sgt && predicate != sge) || !compare.getLhs().getType().isInteger() ||
+      compare.getLhs().getType().getIntOrFloatBitWidth() < 32 || extremes.is_own(compare))
+    return std::nullopt;
+  const auto left = extremes.of(compare.getLhs(), less), right = extremes.of(compare.getRhs(), !less);
+  if (!left || !right) return std::nullopt;
+  return builder(builder.fold<arith::CmpIOp>(predicate, *left, *right));
 }
 
 // Whether each store only puts back what the loop loaded from the same place.
@@ -92,21 +127,9 @@ void unswitch(tile::ParallelOp loop) {
     const Value condition = conditions[next];
     if (auto both = condition.getDefiningOp<arith::AndIOp>()) conditions.insert_range(both.getOperands());
     auto compare = condition.getDefiningOp<arith::CmpIOp>();
-    const auto corner = compare && loop->isAncestor(compare) ? worst_corner(loop, indexing, compare) : std::nullopt;
-    llvm::SetVector<Operation*> slice;
-    if (corner) add_backward_slice(compare, loop, slice);
-    // A bound that is the same in every block and trip gives nothing to choose.
-    auto is_outside = [&](Value operand) {
-      return !loop.getBodyRegion().isAncestor(operand.getParentRegion()) && !builder(operand).constant();
-    };
-    if (corner) slice.insert(compare);
-    if (llvm::none_of(slice, [&](Operation* op) { return llvm::any_of(op->getOperands(), is_outside); })) continue;
-    IRMapping mapping;
-    for (auto [index, at_end, extent] : llvm::zip(loop.getBody()->getArguments(), *corner, loop.getShape())) {
-      mapping.map(index, builder.number(at_end ? extent - 1 : 0).value);
-    }
-    for (Operation* op : slice) builder.clone(*op, mapping);
-    interior = interior & mapping.lookup(condition);
+    const auto always = compare && loop->isAncestor(compare) ? holds_throughout(loop, builder, compare) : std::nullopt;
+    if (!always) continue;
+    interior = interior & *always;
     settled.push_back(condition);
   }
   if (settled.empty()) return;

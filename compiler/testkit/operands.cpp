@@ -1,6 +1,7 @@
 // Sparse and scaled operands, and whole calls, from descriptions.
 #include <fmt/format.h>
 #include <kiln/language.h>
+#include <kiln/ops/packed.h>
 #include <kiln/ops/sparse.h>
 #include <kiln/testkit.h>
 
@@ -46,6 +47,21 @@ std::pair<std::int64_t, std::int64_t> block_of(const OperandSpec& spec, Side sid
   refuse(spec, fmt::format("has the mode '{}', not row, block128, mx32 or nv16", mode));
 }
 
+// Numbers from 0 to `most`.
+std::vector<double> drawn(Pool& pool, const OperandSpec& spec, std::int64_t most) {
+  std::vector<double> values(count_of(spec));
+  for (double& value : values) value = static_cast<double>(pool.random() % (most + 1));
+  return values;
+}
+
+// The same in order, and ending with `most`.
+std::vector<double> rising(Pool& pool, const OperandSpec& spec, std::int64_t most) {
+  std::vector<double> values = drawn(pool, spec, most);
+  std::ranges::sort(values);
+  if (!values.empty()) values.back() = static_cast<double>(most);
+  return values;
+}
+
 // Rising ends, of which the last is the whole of the axis that a grouped product splits.
 std::vector<double> group_ends(Pool& pool, const ops::Description& description, const OperandSpec& ends) {
   std::vector<Sizes> sides;
@@ -54,11 +70,41 @@ std::vector<double> group_ends(Pool& pool, const ops::Description& description, 
   }
   if (sides.size() < 2) refuse(ends, "holds the ends of groups, but there are no two inputs to split");
   const std::int64_t total = sides[0].size() == 3 ? sides[1][1] : sides[0][sides[1].size() == 3 ? 0 : 1];
-  std::vector<double> values(count_of(ends));
-  for (double& end : values) end = static_cast<double>(pool.random() % (total + 1));
-  std::ranges::sort(values);
-  if (!values.empty()) values.back() = static_cast<double>(total);
+  return rising(pool, ends, total);
+}
+
+const Sizes& sample_of(const ops::Description& description, const OperandSpec& asking, const std::string& name) {
+  const auto found = std::ranges::find(description.operands, name, &OperandSpec::name);
+  if (found == description.operands.end() || found->sample.size() < 2)
+    refuse(asking, fmt::format("needs an operand '{}' of two axes or more", name));
+  return found->sample;
+}
+
+// From 0 to all the queries.
+std::vector<double> starts(Pool& pool, const OperandSpec& spec, std::int64_t queries) {
+  std::vector<double> values = rising(pool, spec, queries);
+  if (!values.empty()) values.front() = 0;
   return values;
+}
+
+// Of weights whose products are exact.
+std::vector<double> packed_bytes(Pool& pool, const ops::Description& description, const OperandSpec& spec) {
+  const auto text = std::ranges::find(description.keywords.given(), "format", &Param::name);
+  if (text == description.keywords.given().end())
+    refuse(spec, "holds packed weights, but there is no keyword 'format'");
+  const auto format = ops::PackedFormat::parse(text->text);
+  const Device host = Device::reference();
+  const auto small = [&](DType type, const Sizes& extents) {
+    return host.array_of(type, extents, drawn(pool, {.sample = extents}, 15));
+  };
+  const Sizes groups = {format.k / format.group, format.n};
+  const Array codes = small(u4, {format.k, format.n}), zeros = small(u8, groups);
+  const Array scales =
+      host.array_of(format.scales, groups, Initializer::scales().values(format.scales, zeros.size(), pool.random()));
+  return host.read_values(ops::pack_weights(codes.reinterpreted(format.codes), scales,
+                                            format.has_zeros ? std::optional<TensorView>(zeros) : std::nullopt,
+                                            {.group = format.group, .call = {.device = host}})
+                              .bytes());
 }
 
 DType type_of(const ops::Description& description, Role role) {
@@ -74,6 +120,12 @@ TensorView operand(Pool& pool, const ops::Description& description, const Operan
     case Role::sparse_meta:
       return pool.holding(spec, random_meta(pool, spec, type_of(description, Role::sparse_values)));
     case Role::group_ends: return pool.holding(spec, group_ends(pool, description, spec));
+    case Role::pages: return pool.holding(spec, drawn(pool, spec, max(sample_of(description, spec, "k")[0] - 1, 0)));
+    case Role::lengths:
+      return pool.holding(
+          spec, drawn(pool, spec, sample_of(description, spec, "pages")[1] * sample_of(description, spec, "k")[1]));
+    case Role::starts: return pool.holding(spec, starts(pool, spec, sample_of(description, spec, "q")[0]));
+    case Role::packed_weights: return pool.holding(spec, packed_bytes(pool, description, spec));
     default: return pool.take(spec, Initializer::exact(spec.type, type_of(description, Role::output)));
   }
 }
@@ -125,13 +177,13 @@ ScaledOperand scaled(Pool& pool, const OperandSpec& elements, Side side, DType o
   OperandSpec spec{.name = "scales", .type = elements.scaling->type, .sample = elements.sample};
   spec.sample[line_axis] = rows;
   spec.sample[k_axis] = blocks;
-  const std::vector<double> drawn = Initializer::scales().values(spec.type, count_of(spec), pool.random());
+  const std::vector<double> chosen = Initializer::scales().values(spec.type, count_of(spec), pool.random());
   if (swizzled) spec.sample = {batch * row_tiles * block_tiles * 512};
   spec.unit_axis = swizzled ? 0 : k_axis;
   spec.alignment = elements.alignment;
   std::vector<double> scales(count_of(spec), std::numeric_limits<double>::quiet_NaN());
-  for (std::int64_t at = 0; at < std::ssize(drawn); ++at) {
-    scales[scale_place(at / blocks / rows, at / blocks % rows, at % blocks)] = drawn[at];
+  for (std::int64_t at = 0; at < std::ssize(chosen); ++at) {
+    scales[scale_place(at / blocks / rows, at / blocks % rows, at % blocks)] = chosen[at];
   }
 
   ScaledOperand made{pool.take(elements, Initializer::exact(elements.type, out)), pool.holding(spec, scales), {}};

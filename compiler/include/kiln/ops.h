@@ -6,7 +6,9 @@
 #include <kiln/ops/catalogue.h>
 #include <kiln/ops/gemm.h>
 #include <kiln/ops/grouped.h>
+#include <kiln/ops/hook.h>
 #include <kiln/ops/nested.h>
+#include <kiln/ops/packed.h>
 #include <kiln/ops/prepare.h>
 #include <kiln/ops/rowwise.h>
 #include <kiln/ops/scaled.h>

@@ -26,6 +26,7 @@ class Slice {
  public:
   Slice(All /*all*/, Here where = Here::current()) : where_(where) {}
   Slice(const Span& part, Here where = Here::current()) : bounds_{part.start, part.length}, where_(where) {}
+  Slice(const Slice& other, Here where) : bounds_(other.bounds_), where_(where) {}
   template <detail::Scalar T>
   Slice(T index, Here where = Here::current()) : bounds_{Operand(index, where).value()}, where_(where) {}
 

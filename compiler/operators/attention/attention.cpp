@@ -1,55 +1,74 @@
-// Checks a call of attention and chooses its tiles.
+// `attention` and `paged_attention`: their operands, and their entries in the catalogue.
 #include <fmt/format.h>
 #include <kiln/ops/attention.h>
-#include <kiln/ops/define/launcher.h>
 #include <kiln/ops/define/registration.h>
 
-#include <cmath>
-#include <cstdint>
 #include <vector>
 
-#include "attention/kernel.h"
+#include "attention/launch.h"
+#include "attention/tiles.h"
 
 namespace kiln::ops {
 namespace {
 
-constexpr Checks check("attention");
-constexpr int most_features = 256;
+using Role = OperandSpec::Role;
 
-int tile_width(std::int64_t features) { return static_cast<int>(max(ceil_div(features, 32), 1) * 32); }
-
-// `heads` counts those of all batches.
-Settings tiles_for(const Machine& machine, std::int64_t heads, std::int64_t queries, int block_d, int block_e) {
-  // Each warp has 16 queries, and holds their scores, weights and results in registers.
-  const bool is_wide = block_e > 128;
-  const bool fills_machine = queries > 64 && heads * ceil_div(queries, 128) * 2 > machine.sms;
-  int block_m = fills_machine && (machine.has_wgmma || (machine.version >= 80 && !is_wide)) ? 128 : 64;
-  // With few features the exponentials take as long as the gemms, and a third warpgroup keeps both units busy.
-  const bool suits_three = ceil_div(queries, 192) * 192 * 10 <= ceil_div(queries, 128) * 128 * 11;
-  if (machine.has_wgmma && block_e <= 64 && suits_three && heads * ceil_div(queries, 192) > machine.sms) block_m = 192;
-  int block_n = (machine.has_wgmma ? 128 : 64) / (is_wide ? 2 : 1);
-
-  const int slots = machine.version >= 80 ? 2 : 1,
-            other_bytes = machine.version == 75 || machine.has_wgmma ? 9 << 10 : 0;
-  const auto bytes = [&] { return 2 * (block_m * block_d + slots * block_n * (block_d + block_e)) + other_bytes; };
-  while (block_n > 16 && bytes() > machine.shared_per_block) block_n /= 2;
-  return {{"block_m", block_m}, {"block_n", block_n}, {"block_d", block_d},
-          {"block_e", block_e}, {"stages", 2},        {"threads", 2 * block_m}};
+void check_lse(const Checks& check, const std::optional<TensorView>& lse, const Sizes& shape, const char* meaning) {
+  if (!lse) return;
+  check.type("lse", *lse, {f32});
+  check.shape("lse", *lse, shape, meaning);
 }
 
-// (B, H, 1, D) as (B, G, H / G, D).
-TensorView heads_as_queries(const TensorView& view, std::int64_t kv_heads) {
-  const std::int64_t group = view.extent(1) / kv_heads;
-  return view.restrided({view.extent(0), kv_heads, group, view.extent(3)},
-                        {view.stride(0), group * view.stride(1), view.stride(1), view.stride(3)});
+Params choices_for(const Machine& machine, const AttentionProblem& problem, int splits) {
+  Params params = attention_tiles(machine, problem).params();
+  params.set({"splits", splits});
+  return params;
 }
 
-void check_features(std::string_view name, const TensorView& view, int most, const char* limit) {
-  if (view.extent(3) <= most) return;
-  check.refuse(name, fmt::format("has {} features, but {} is {}", view.extent(3), limit, most));
+std::vector<Description> contiguous_configurations(const Machine& machine) {
+  const auto entry = [&](DType type, int features, bool causal, int sequences, int queries, int alignment) {
+    const auto operand = [&](const char* name, int heads, int length, Role role = Role::input) {
+      return OperandSpec{
+          .name = name, .type = type, .sample = {2, heads, length, features}, .role = role, .alignment = alignment};
+    };
+    const int sample = queries > 2 ? 70 : 2, heads = queries > 2 ? 2 : 6;
+    const AttentionProblem problem = {sequences, 1, heads / 2, queries, 0, features, features};
+    return Description{{operand("q", heads, sample), operand("k", 2, 135), operand("v", 2, 135),
+                        operand("out", heads, sample, Role::output)},
+                       {{"causal", causal}},
+                       choices_for(machine, problem, queries > 2 ? 1 : 2)};
+  };
+  return {entry(f16, 128, false, machine.sms, 128, 16), entry(bf16, 64, true, machine.sms, 128, 16),
+          entry(f16, 30, true, 1, 128, 4), entry(bf16, 128, true, 1, 2, 16)};
 }
 
-void check_operands(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out) {
+std::vector<Description> paged_configurations(const Machine& machine) {
+  const auto entry = [&](DType type, DType cache, int page, bool ragged) {
+    constexpr int sequences = 3, kv_heads = 2, group = 4, features = 128, keys = 160;
+    const int queries = ragged ? 70 : sequences;
+    const Sizes rows = {queries, kv_heads * group, features}, slots = {keys / page + 1, page, kv_heads, features};
+    AttentionProblem problem = {sequences, kv_heads, group,    ragged ? 1 << 20 : 1,
+                                keys,      features, features, bit_width(cache)};
+    problem.ragged = ragged;
+    Description made = {{{"q", type, rows},
+                         {"k", cache, slots},
+                         {"v", cache, slots},
+                         {"out", type, rows, Role::output},
+                         {"pages", i32, {sequences, keys / page}, Role::pages, 1, 4},
+                         {"kv_lengths", i32, {sequences}, Role::lengths, 0, 4}},
+                        {},
+                        choices_for(machine, problem, ragged ? 1 : 2)};
+    if (ragged) made.operands.push_back({"q_starts", i32, {sequences + 1}, Role::starts, 0, 4});
+    return made;
+  };
+  return {entry(bf16, bf16, 16, false), entry(f16, f16, 16, true), entry(f16, e4m3, 32, false)};
+}
+
+}  // namespace
+
+void attention(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
+               const AttentionOptions& options) {
+  constexpr Checks check("attention");
   check.rank("q", q, {4});
   check.rank("k", k, {4});
   check.rank("v", v, {4});
@@ -57,60 +76,75 @@ void check_operands(const TensorView& q, const TensorView& k, const TensorView& 
   check.same_type("k", k, "q", q);
   check.same_type("v", v, "q", q);
   check.type("out", out, {q.dtype(), f32});
-  const std::int64_t batch = q.extent(0), heads = q.extent(1), kv_heads = k.extent(1), keys = k.extent(2);
-  check.shape("k", k, {batch, kv_heads, keys, q.extent(3)}, "(B, G, N, D)");
-  check.shape("v", v, {batch, kv_heads, keys, v.extent(3)}, "(B, G, N, E)");
-  check.shape("out", out, {batch, heads, q.extent(2), v.extent(3)}, "(B, H, M, E)");
-  if (heads != 0 && (kv_heads == 0 || heads % kv_heads != 0)) {
-    check.refuse("k", fmt::format("has {} heads, which do not divide the {} of 'q'", kv_heads, heads));
+  const std::int64_t batch = q.extent(0), heads = q.extent(1), queries = q.extent(2), keys = k.extent(2);
+  check.shape("k", k, {batch, k.extent(1), keys, q.extent(3)}, "(B, G, N, D)");
+  check.shape("v", v, {batch, k.extent(1), keys, v.extent(3)}, "(B, G, N, E)");
+  check.shape("out", out, {batch, heads, queries, v.extent(3)}, "(B, H, M, E)");
+  check_lse(check, options.lse, {batch, heads, queries}, "(B, H, M)");
+  if (options.bias) {
+    check.type("bias", *options.bias, {f16, bf16, f32});
+    check.shape("bias", *options.bias, {batch, heads, queries, keys}, "(B, H, M, N)");
   }
-  check_features("q", q, most_features, "the limit");
-  check_features("v", v, most_features, "the limit");
+  launch_attention({"attention", q, out, options.lse, k, v, options.bias}, options);
 }
 
-std::vector<Description> configurations(const Machine& machine) {
-  const auto entry = [&](DType type, int features, bool causal, int heads_to_choose_by, int alignment) {
-    const auto operand = [&](const char* name, int heads, int length) {
-      return OperandSpec{.name = name, .type = type, .sample = {2, heads, length, features}, .alignment = alignment};
-    };
-    OperandSpec out = operand("out", 2, 70);
-    out.role = OperandSpec::Role::output;
-    const int width = tile_width(features);
-    return Description{{operand("q", 2, 70), operand("k", 2, 135), operand("v", 2, 135), out},
-                       {{"causal", causal}},
-                       tiles_for(machine, heads_to_choose_by, 128, width, width).params()};
+void paged_attention(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
+                     const TensorView& pages, const TensorView& kv_lengths, const PagedAttentionOptions& options) {
+  constexpr Checks check("paged_attention");
+  check.rank("q", q, {3});
+  check.rank("k", k, {4});
+  check.rank("v", v, {4});
+  check.rank("pages", pages, {2});
+  check.type("q", q, {f16, bf16});
+  check.type("k", k, {q.dtype(), e4m3});
+  check.same_type("v", v, "k", k);
+  check.type("out", out, {q.dtype(), f32});
+  check.type("pages", pages, {i32});
+  check.type("kv_lengths", kv_lengths, {i32});
+  const std::int64_t sequences = pages.extent(0), queries = q.extent(0), heads = q.extent(1), slots = k.extent(1);
+  check.shape("k", k, {k.extent(0), slots, k.extent(2), q.extent(2)}, "(P, S, G, D)");
+  check.shape("v", v, {k.extent(0), slots, k.extent(2), v.extent(3)}, "(P, S, G, E)");
+  check.shape("out", out, {queries, heads, v.extent(3)}, "(T, H, E)");
+  check.shape("kv_lengths", kv_lengths, {sequences}, "(B)");
+  check_lse(check, options.lse, {queries, heads}, "(T, H)");
+  if (slots < 1 || slots > 1 << 30)
+    check.refuse("k", fmt::format("must have from 1 to 2^30 slots in a page, but is {}", k.str()));
+  if (options.q_starts) {
+    check.type("q_starts", *options.q_starts, {i32});
+    check.shape("q_starts", *options.q_starts, {sequences + 1}, "(B + 1)");
+  } else if (queries != sequences) {
+    check.refuse("q", fmt::format("has {} queries, but 'pages' has {} sequences", queries, sequences),
+                 "say in 'q_starts' where each sequence's queries begin");
+  }
+  const auto as_batch = [&](const TensorView& rows) {
+    return options.q_starts ? rows.transposed(0, 1).broadcast(0) : rows.broadcast(2);
   };
-  return {entry(f16, 128, false, machine.sms, 16), entry(bf16, 64, true, machine.sms, 16), entry(f16, 30, true, 1, 4)};
+  launch_attention({"paged_attention", as_batch(q), as_batch(out),
+                    options.lse ? std::optional(as_batch(*options.lse)) : std::nullopt, k, v, std::nullopt, pages,
+                    kv_lengths, options.q_starts, options.k_scale, options.v_scale},
+                   options);
 }
+
+namespace {
+
+template <class Options, class Function, class... More>
+Registration with_common_options(const char* name, Function function, const auto& names, Configurations configurations,
+                                 More... more) {
+  return Registration(name, function, names, configurations, Option("causal", &Options::causal),
+                      Option("scale", &Options::scale), Option("window", &Options::window),
+                      Option("soft_cap", &Options::soft_cap), Option("sinks", &Options::sinks),
+                      Option(written("lse"), &Options::lse), Option("batch_invariant", &Options::batch_invariant),
+                      Option("score", &Options::score), Option("mask", &Options::mask), more...);
+}
+
+using Paged = PagedAttentionOptions;
+const Registration contiguous =
+    with_common_options<AttentionOptions>("attention", attention, std::array<Name, 4>{"q", "k", "v", written("out")},
+                                          contiguous_configurations, Option("bias", &AttentionOptions::bias));
+const Registration paged = with_common_options<Paged>(
+    "paged_attention", paged_attention, std::array<Name, 6>{"q", "k", "v", written("out"), "pages", "kv_lengths"},
+    paged_configurations, Option("q_starts", &Paged::q_starts), Option("k_scale", &Paged::k_scale),
+    Option("v_scale", &Paged::v_scale));
 
 }  // namespace
-
-void attention(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
-               const AttentionOptions& options) {
-  check_operands(q, k, v, out);
-  // A lone query sees every key, so the heads that share keys can be the queries of one head, and read them once.
-  if (q.extent(2) == 1 && q.extent(1) > k.extent(1) && options.call.configuration == nullptr) {
-    return attention(heads_as_queries(q, k.extent(1)), k, v, heads_as_queries(out, k.extent(1)),
-                     {/*causal=*/false, options.scale, options.call});
-  }
-  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(max(q.extent(3), 1))));
-  if (!(std::abs(scale) < 1e38)) check.refuse("scale", fmt::format("must be finite in f32, but is {}", scale));
-
-  Launcher::run("attention", options.call, out, [&](Launcher& launcher) {
-    const Settings tiles = launcher.choose(tiles_for(launcher.machine(), q.extent(0) * q.extent(1), q.extent(2),
-                                                     tile_width(q.extent(3)), tile_width(v.extent(3))),
-                                           {q, k, v, out, options.causal});
-    check_features("q", q, tiles["block_d"], "'block_d'");
-    check_features("v", v, tiles["block_e"], "'block_e'");
-    const Settings form{{"in", q.dtype()},
-                        {"out", out.dtype()},
-                        {"causal", options.causal},
-                        {"positive_scale", std::isnormal(static_cast<float>(scale)) && scale > 0}};
-    launcher.launch(attention_kernel, form + tiles, {q, k, v, out, scale});
-  });
-}
-
-const Registration registration("attention", attention, {"q", "k", "v", written("out")}, configurations,
-                                Option("causal", &AttentionOptions::causal), Option("scale", &AttentionOptions::scale));
-
 }  // namespace kiln::ops

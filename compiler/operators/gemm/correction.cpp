@@ -73,6 +73,7 @@ GemmChoice best_of_menu(const Machine& machine, const GemmProblem& problem) {
   // Operands that run along M or N need sides of 64, and so a tile between 64 x 64 and 128 x 128.
   constexpr Form between = {64, 128, 128, 128, 9, false, 2, 1, 0};
   if (!problem.a_along_k || !problem.b_along_k) between.add_choices(machine, problem, menu);
+  if (menu.empty()) return gemm_candidates(machine, problem).back();
   const Product product = problem.product(machine);
   std::vector<double> cycles;
   cycles.reserve(menu.size());

@@ -1,14 +1,14 @@
 // `ops::gemm`: its checks and its launches.
-#include <fmt/format.h>
 #include <kiln/error.h>
 #include <kiln/ops/define/launcher.h>
 #include <kiln/ops/define/registration.h>
 #include <kiln/ops/gemm.h>
 
-#include <cmath>
 #include <limits>
+#include <vector>
 
 #include "gemm/configurations.h"
+#include "gemm/epilogue.h"
 #include "gemm/kernel.h"
 #include "gemm/tiles.h"
 
@@ -37,53 +37,40 @@ void check_types(const TensorView& a, const TensorView& b, const TensorView& out
   }
 }
 
-void check_shapes(const TensorView& a, const TensorView& b, const TensorView& out) {
+// The extents of the product.
+Sizes check_shapes(const TensorView& a, const TensorView& b) {
   check.rank("a", a, {2, 3});
-  check.rank("b", b, {a.rank()});
+  a.rank() == 2 ? check.rank("b", b, {2}) : check.rank("b", b, {2, 3});
   const std::int64_t m = a.extent(-2), k = a.extent(-1), n = b.extent(-1);
-  if (a.rank() == 2) {
-    check.shape("b", b, {k, n}, "(K, N)");
-    check.shape("out", out, {m, n}, "(M, N)");
-  } else {
-    check.shape("b", b, {a.extent(0), k, n}, "(batch, K, N)");
-    check.shape("out", out, {a.extent(0), m, n}, "(batch, M, N)");
-  }
+  b.rank() == 2 ? check.shape("b", b, {k, n}, "(K, N)") : check.shape("b", b, {a.extent(0), k, n}, "(batch, K, N)");
+  return a.rank() == 2 ? Sizes{m, n} : Sizes{a.extent(0), m, n};
 }
 
-void check_epilogue(const TensorView& out, const DenseGemmOptions& options) {
-  if (options.bias) {
-    check.shape("bias", *options.bias, {out.extent(-1)}, "(N)");
-    if (out.dtype() == i32 || out.dtype() == f64) {
-      check.same_type("bias", *options.bias, "out", out);
-    } else {
-      check.type("bias", *options.bias, {f32, f16, bf16});
-    }
-  }
+// The rows of all of a batch as those of one matrix, if their strides allow it.
+std::optional<TensorView> stacked(const TensorView& batch) {
+  const std::int64_t count = batch.extent(0), rows = batch.extent(1);
+  if (count > 1 && rows > 1 && batch.stride(0) != rows * batch.stride(1)) return std::nullopt;
+  if (rows > 0 && count > std::numeric_limits<std::int32_t>::max() / rows) return std::nullopt;
+  return batch.restrided({count * rows, batch.extent(2)}, {batch.stride(rows == 1 ? 0 : 1), batch.stride(2)});
 }
 
-// `alpha` or `beta`, as the kernel takes it.
-Arg factor(const char* name, double value, DType out) {
-  if (out != i32) return value;
-  using Limits = std::numeric_limits<std::int32_t>;
-  if (value != std::trunc(value) || value < Limits::min() || value > Limits::max()) {
-    check.refuse(name, fmt::format("must be a whole number that fits i32, like 'out', but is {}", value),
-                 "give 'out' a float type");
-  }
-  return static_cast<std::int32_t>(value);
+// How many gates lie together in a tile, so that each thread has the partners of its own.
+int gate_run_of(const Machine& machine, const Settings& tiling) {
+  constexpr int warpgroup = 128, least = 8;
+  const int width = tiling["block_n"];
+  if (width % 2 != 0) check.refuse("params", "has an odd block_n, so its tile cannot hold gates and their partners");
+  const bool holds_rows =
+      machine.has_wgmma && tiling["swap"] == 0 && tiling["block_m"] * warpgroup >= 64 * tiling["threads"];
+  return holds_rows || width % (2 * least) != 0 ? width / 2 : least;
 }
 
-}  // namespace
-
-void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const DenseGemmOptions& options) {
-  check_types(a, b, out);
-  check_shapes(a, b, out);
-  check_epilogue(out, options);
-  const Arg alpha = factor("alpha", options.alpha, out.dtype()), beta = factor("beta", options.beta, out.dtype());
-
+void multiply(const TensorView& a, const TensorView& b, const TensorView& out, const Ending& ending,
+              const DenseGemmOptions& options) {
+  const TensorView columns = ending.by_partner(b);
   Launcher::run("gemm", options.call, out, [&](Launcher& launcher) {
     const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
-    const GemmProblem problem = {out.extent(-2),
-                                 out.extent(-1),
+    const GemmProblem problem = {a.extent(-2),
+                                 b.extent(-1),
                                  a.extent(-1),
                                  batched ? a.extent(0) : 1,
                                  a.dtype(),
@@ -93,27 +80,45 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
                                  b.stride(-2) == 1,
                                  straddling_of(a, b),
                                  has_aligned_rows(a, b),
-                                 a.dtype() == e4m3 || a.dtype() == e5m2 ? Sums::promoted : Sums::plain};
+                                 a.dtype() == e4m3 || a.dtype() == e5m2 ? Sums::promoted : Sums::plain,
+                                 ending.is_gated(),
+                                 options.batch_invariant};
+    if (options.batch_invariant) launcher.ignore_records();
     const Settings tiling =
         launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
-    const TensorView bias = options.bias ? *options.bias : TensorView(out.data(), f32, {0}, out.memory());
     const Settings form = {{"batched", batched},
                            {"a", a.dtype()},
                            {"b", b.dtype()},
                            {"tf32", tf32},
                            {"sum", sum_type(a.dtype())},
-                           {"out", out.dtype()},
-                           {"scales", options.alpha != 1},
-                           {"accumulates", options.beta != 0},
-                           {"has_bias", options.bias.has_value()},
-                           {"bias", bias.dtype()}};
-    launcher.launch(gemm_kernel, form + tiling, {a, b, out, bias, alpha, beta});
+                           {"gate_run", ending.is_gated() ? gate_run_of(launcher.machine(), tiling) : 0}};
+    std::vector<Arg> arguments = {a, columns};
+    ending.add_arguments(arguments, out);
+    launcher.launch(gemm_kernel, form + ending.settings() + tiling, arguments, ending.hooks);
   });
+}
+
+}  // namespace
+
+void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const DenseGemmOptions& options) {
+  check_types(a, b, out);
+  const Factor alpha = options.alpha;
+  Ending ending(check, out, alpha, options.beta, options.epilogue, 2);
+  ending.fit(check_shapes(a, b), options.bias, options.interleaved);
+  if (ending.is_gated() && bit_width(b.dtype()) == 4 && b.stride(-2) != 1)
+    check.refuse("b", "must be packed along K for an epilogue of two values");
+  if (a.rank() == b.rank()) return multiply(a, b, out, ending, options);
+  const std::optional<TensorView> all_a = stacked(a), all_out = stacked(out);
+  if (all_a && all_out && options.epilogue.count(Takes::batch) + options.epilogue.count(Takes::row) == 0)
+    return multiply(*all_a, b, *all_out, ending, options);
+  multiply(a, b.broadcast(0, a.extent(0)), out, ending, options);
 }
 
 using Options = DenseGemmOptions;
 const Registration registration("gemm", gemm, {"a", "b", written("out")}, gemm_configurations,
                                 Option("alpha", &Options::alpha), Option("beta", &Options::beta),
-                                Option("bias", &Options::bias), Option("tf32", &Options::tf32));
+                                Option("bias", &Options::bias), Option("tf32", &Options::tf32),
+                                Option("batch_invariant", &Options::batch_invariant),
+                                Option("epilogue", &Options::epilogue), Option("interleaved", &Options::interleaved));
 
 }  // namespace kiln::ops

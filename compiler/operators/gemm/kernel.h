@@ -1,12 +1,12 @@
 // The kernel of `ops::gemm`.
 #pragma once
 
-#include <kiln/kernel.h>
+#include <kiln/ops/define/hooks.h>
 
 namespace kiln::ops {
 
-/// (a, b, out, bias, alpha, beta). Its parameters are those of `Tiling`, the types `a`, `b`, `sum`, `out` and `bias`,
-/// and `batched`, `tf32`, `scales`, `accumulates` and `has_bias`. Without a bias, the one passed is empty.
-Kernel gemm_kernel(const Params& p);
+/// Takes a, b and the arguments of `Epilogue`. Its parameters are those of that and of `Tiling`, the types `a`, `b` and
+/// `sum`, and `batched` and `tf32`. With gates, b is (2, K, N).
+Kernel gemm_kernel(const Params& p, const Hooks& hooks);
 
 }  // namespace kiln::ops

@@ -17,6 +17,11 @@ bool can_run(const GemmProblem& problem, const Form& form) {
   const auto [rows, columns] = form.swapped ? std::pair(form.n, form.m) : std::pair(form.m, form.n);
   // Elements that run along M or N want whole swizzled lines.
   if ((!problem.a_along_k && form.m % line != 0) || (!problem.b_along_k && form.n % line != 0)) return false;
+  // So do the runs of gates.
+  if (problem.gated && (form.n % 16 != 0 || (!problem.b_along_k && (form.swapped || form.n % (2 * line) != 0))))
+    return false;
+  // Each row's sums are then formed by one chain of wgmmas.
+  if (problem.batch_invariant && (form.merge != 0 || rows < 64)) return false;
   if (bit_width(problem.a) == 8 && (rows < 64 || (columns > 24 && columns % 16 != 0))) return false;
   // The compiler halves only a product whose sides are powers of two.
   return problem.sums != Sums::promoted || rows * columns <= most_apart * form.threads ||

@@ -10,7 +10,7 @@ namespace kiln::ops {
 namespace {
 
 // A tile as the instructions see it. `depth` is its bytes along K, and `stages` an upper limit.
-struct Row {
+struct Shape {
   int rows, columns, depth, threads, stages;
 };
 
@@ -18,52 +18,52 @@ constexpr int narrow = 16;  // the columns of the only tiles for an output with 
 constexpr int fitted = 0;   // stands for the width that suits N
 
 // On sm_90a a block takes all the shared memory, so that no two of a short grid share an SM while others idle.
-constexpr auto hopper_tiles = std::to_array<Row>({{128, 256, 128, 256, 4},
-                                                  {128, fitted, 128, 256, 5},
-                                                  {128, 128, 128, 256, 6},
-                                                  {64, 128, 128, 128, 8},
-                                                  {64, 64, 256, 128, 6},
-                                                  {64, narrow, 256, 128, 10},
-                                                  {128, narrow, 256, 128, 6}});
-constexpr auto ampere_tiles = std::to_array<Row>({{128, 256, 128, 256, 3},
-                                                  {128, 128, 64, 128, 4},
-                                                  {64, 128, 128, 128, 3},
-                                                  {64, 64, 128, 128, 4},
-                                                  {64, narrow, 256, 128, 4}});
+constexpr auto hopper_tiles = std::to_array<Shape>({{128, 256, 128, 256, 4},
+                                                    {128, fitted, 128, 256, 5},
+                                                    {128, 128, 128, 256, 6},
+                                                    {64, 128, 128, 128, 8},
+                                                    {64, 64, 256, 128, 6},
+                                                    {64, narrow, 256, 128, 10},
+                                                    {128, narrow, 256, 128, 6}});
+constexpr auto ampere_tiles = std::to_array<Shape>({{128, 256, 128, 256, 3},
+                                                    {128, 128, 64, 128, 4},
+                                                    {64, 128, 128, 128, 3},
+                                                    {64, 64, 128, 128, 4},
+                                                    {64, narrow, 256, 128, 4}});
 // For 99 KB of shared memory.
-constexpr auto ada_tiles = std::to_array<Row>({{128, 256, 64, 256, 4},
-                                               {128, 128, 64, 128, 3},
-                                               {64, 128, 64, 128, 4},
-                                               {64, 64, 128, 128, 3},
-                                               {64, narrow, 256, 128, 4}});
-constexpr auto turing_tiles = std::to_array<Row>({{128, 256, 64, 256, 2},
-                                                  {128, 128, 64, 128, 2},
-                                                  {64, 128, 64, 128, 2},
-                                                  {64, 64, 128, 128, 2},
-                                                  {64, narrow, 256, 128, 2}});
+constexpr auto ada_tiles = std::to_array<Shape>({{128, 256, 64, 256, 4},
+                                                 {128, 128, 64, 128, 3},
+                                                 {64, 128, 64, 128, 4},
+                                                 {64, 64, 128, 128, 3},
+                                                 {64, narrow, 256, 128, 4}});
+constexpr auto turing_tiles = std::to_array<Shape>({{128, 256, 64, 256, 2},
+                                                    {128, 128, 64, 128, 2},
+                                                    {64, 128, 64, 128, 2},
+                                                    {64, 64, 128, 128, 2},
+                                                    {64, narrow, 256, 128, 2}});
 // For products without tensor cores, and for f64, whose sums take two registers each.
 constexpr auto scalar_tiles =
-    std::to_array<Row>({{128, 128, 64, 256, 3}, {64, 64, 64, 128, 4}, {64, narrow, 128, 128, 4}});
+    std::to_array<Shape>({{128, 128, 64, 256, 3}, {64, 64, 64, 128, 4}, {64, narrow, 128, 128, 4}});
 constexpr auto double_tiles =
-    std::to_array<Row>({{128, 64, 128, 256, 3}, {64, 64, 128, 128, 3}, {64, narrow, 256, 128, 3}});
+    std::to_array<Shape>({{128, 64, 128, 256, 3}, {64, 64, 128, 128, 3}, {64, narrow, 256, 128, 3}});
 
 bool is_scalar(const Machine& machine, const GemmProblem& problem) {
   if (problem.a == f32) return !problem.tf32 || machine.version < 80;
   return problem.a == bf16 && machine.version < 80;
 }
 
-std::span<const Row> rows_for(const Machine& machine, const GemmProblem& problem) {
+std::span<const Shape> shapes_for(const Machine& machine, const GemmProblem& problem) {
   if (problem.a == f64) return double_tiles;
   if (is_scalar(machine, problem)) return scalar_tiles;
-  const std::span<const Row> rows = machine.has_wgmma                        ? std::span<const Row>(hopper_tiles)
-                                    : machine.version < 80                   ? turing_tiles
-                                    : machine.shared_per_block < (128 << 10) ? ada_tiles
-                                                                             : ampere_tiles;
+  const std::span<const Shape> shapes = machine.has_wgmma                        ? std::span<const Shape>(hopper_tiles)
+                                        : machine.version < 80                   ? turing_tiles
+                                        : machine.shared_per_block < (128 << 10) ? ada_tiles
+                                                                                 : ampere_tiles;
   // An operand that wgmma cannot read in place needs registers, as do promoted sums and a producer without TMA.
   const bool in_place =
       bit_width(problem.a) == 16 || (bit_width(problem.a) > 4 && problem.a_along_k && problem.b_along_k);
-  if (machine.has_wgmma) return rows.subspan(in_place && (problem.aligned || problem.sums == Sums::plain) ? 0 : 2);
-  return rows.subspan(problem.a == e4m3 || problem.a == e5m2 ? 1 : 0);
+  if (machine.has_wgmma) return shapes.subspan(in_place && (problem.aligned || problem.sums == Sums::plain) ? 0 : 2);
+  return shapes.subspan(problem.a == e4m3 || problem.a == e5m2 ? 1 : 0);
 }
 
 // The width between the two largest tiles' that pads N least. Rows of B that run along N want whole swizzled lines.
@@ -73,22 +73,22 @@ int fitted_width(const GemmProblem& problem) {
                           [&](int width) { return (width - problem.n % width) % width; });
 }
 
-bool is_swapped(const Machine& machine, const GemmProblem& problem, const Row& row) {
-  if (row.columns == narrow) return problem.m <= narrow;
+bool is_swapped(const Machine& machine, const GemmProblem& problem, const Shape& shape) {
+  if (shape.columns == narrow) return problem.m <= narrow;
   // wgmma can take its left operand from registers, but reads a right one that is not 16 bits wide only along K.
   const bool uses_wgmma = machine.has_wgmma && problem.a != f64 && !is_scalar(machine, problem);
   return uses_wgmma && bit_width(problem.a) != 16 && problem.a_along_k && !problem.b_along_k;
 }
 
-GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const Row& row) {
-  const bool swapped = is_swapped(machine, problem, row);
-  const int columns = row.columns == fitted ? fitted_width(problem) : row.columns;
-  const int stages =
-      stages_that_fit(machine, (row.rows + columns) * row.depth, staging_bytes(machine, row.threads), row.stages);
-  return {
-      {swapped ? columns : row.rows, swapped ? row.rows : columns, row.depth * 8 / bit_width(problem.a), row.threads},
-      stages,
-      swapped};
+GemmChoice choice_of(const Machine& machine, const GemmProblem& problem, const Shape& shape) {
+  const bool swapped = is_swapped(machine, problem, shape);
+  const int columns = shape.columns == fitted ? fitted_width(problem) : shape.columns;
+  const int stages = stages_that_fit(machine, (shape.rows + columns) * shape.depth,
+                                     staging_bytes(machine, shape.threads), shape.stages);
+  return {{swapped ? columns : shape.rows, swapped ? shape.rows : columns, shape.depth * 8 / bit_width(problem.a),
+           shape.threads},
+          stages,
+          swapped};
 }
 
 }  // namespace
@@ -100,15 +100,23 @@ Product GemmProblem::product(const Machine& machine) const {
 std::vector<GemmChoice> gemm_candidates(const Machine& machine, const GemmProblem& problem) {
   const bool is_skinny = std::min(problem.m, problem.n) <= narrow;
   std::vector<GemmChoice> choices;
-  for (const Row& row : rows_for(machine, problem)) {
+  for (const Shape& shape : shapes_for(machine, problem)) {
     // The widest products are promoted in halves, which the fitted widths do not allow.
-    if ((row.columns == narrow) == is_skinny && (row.columns != fitted || problem.sums == Sums::plain))
-      choices.push_back(choice_of(machine, problem, row));
+    if ((shape.columns == narrow) == is_skinny && (shape.columns != fitted || problem.sums == Sums::plain))
+      choices.push_back(choice_of(machine, problem, shape));
   }
   return choices;
 }
 
 GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
+  // Products of 16 bits meet the same instructions in every tile, and integers are exact. The others keep to one tile.
+  if (problem.batch_invariant && !is_integer(problem.a) &&
+      (bit_width(problem.a) != 16 || is_scalar(machine, problem))) {
+    GemmProblem usual = problem;
+    usual.m = 64;
+    usual.a_along_k = usual.aligned = true;
+    return gemm_candidates(machine, usual).back();
+  }
   struct Answer {
     Machine machine;
     GemmProblem problem;
@@ -120,8 +128,12 @@ GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
   Answer& answer = recent[mixed * 0x9E3779B97F4A7C15 >> (64 - bits)];
   if (answer.problem == problem && answer.machine == machine) return answer.choice;
   answer = {machine, problem,
-            has_menu(machine, problem)
-                ? best_of_menu(machine, problem)
+            has_menu(machine, problem) ? best_of_menu(machine, problem)
+            : problem.batch_invariant
+                ? cheapest(gemm_candidates(machine, problem),
+                           [&](const GemmChoice& choice) {
+                             return estimate_cycles(machine, problem.product(machine), choice);
+                           })
                 : cheapest_with_splits(machine, problem.product(machine), gemm_candidates(machine, problem))};
   return answer.choice;
 }

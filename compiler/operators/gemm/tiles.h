@@ -24,6 +24,8 @@ struct GemmProblem {
   double straddling = 0;                    // as in `Product`
   bool aligned = true;                      // whether both operands' rows start at multiples of 16 bytes
   Sums sums = Sums::plain;
+  bool gated = false;  // whether half the columns are the others' partners
+  bool batch_invariant = false;
 
   Product product(const Machine& machine) const;
   bool operator==(const GemmProblem&) const = default;

@@ -16,31 +16,29 @@
 namespace kiln::ops {
 namespace {
 
-constexpr int thread_elements = 32, least_threads = 128, widest_tile = 16384;
+constexpr int thread_elements = 32, least_threads = 128, widest_tile = 16384, longest = 1 << 30;
 
-Settings tiles_for(const Machine& machine, DType type, std::int64_t length) {
+Settings tiles_for(const Machine& machine, DType type, std::int64_t rows, std::int64_t length) {
   if (length <= widest_tile) {
     const int width = static_cast<int>(std::bit_ceil(static_cast<unsigned>(max(length, 4))));
     const int threads = max(width / thread_elements, least_threads);
-    return {{"looped", false},
-            {"lines", threads * thread_elements / width},
-            {"width", width},
-            {"threads", threads},
-            {"kept", 0}};
+    return {{"looped", false}, {"lines", threads * thread_elements / width},
+            {"width", width},  {"threads", threads},
+            {"kept", 0},       {"split", false}};
+  }
+  if (rows * 4 <= 3 * machine.sms) {
+    return {{"looped", true},           {"lines", 4}, {"width", 32 * thread_elements},
+            {"threads", least_threads}, {"kept", 0},  {"split", true}};
   }
   // One block for each SM, so that as much of a row as possible waits in shared memory.
   constexpr int warps = 32, line_bytes = 2048;
   const int kept = (machine.shared_per_block - 1024) / (warps * line_bytes);
-  return {{"looped", true},
-          {"lines", warps},
-          {"width", line_bytes * 8 / bit_width(type)},
-          {"threads", 32 * warps},
-          {"kept", kept}};
+  return {{"looped", true},        {"lines", warps}, {"width", line_bytes * 8 / bit_width(type)},
+          {"threads", 32 * warps}, {"kept", kept},   {"split", false}};
 }
 
 // The same rows under as few leading axes as both tensors allow, and at least one.
 std::pair<TensorView, TensorView> folded(const TensorView& x, const TensorView& out) {
-  constexpr std::int64_t longest = 1 << 30;
   Sizes extents, x_strides, out_strides;
   const auto append = [&](int axis, std::int64_t extent) {
     extents.push_back(extent);
@@ -65,34 +63,92 @@ std::pair<TensorView, TensorView> folded(const TensorView& x, const TensorView& 
   return {x.restrided(extents, x_strides), out.restrided(extents, out_strides)};
 }
 
-// What the two operators' calls share.
-class RowCall {
- public:
-  RowCall(std::string_view name, const TensorView& given_x, const TensorView& given_out, Launcher& launcher) {
-    const Checks check(name);
-    if (given_x.rank() == 0) check.refuse("x", fmt::format("must have an axis, but is {}", given_x.str()));
-    check.type("x", given_x, {f16, bf16, f32});
-    check.type("out", given_out, {f16, bf16, f32});
-    check.shape("out", given_out, given_x.extents(), "of 'x'");
-    std::tie(x, out) = folded(given_x, given_out);
-    in_place = is_in_place(x, out);
-
-    const Settings tiles = launcher.choose(tiles_for(launcher.machine(), x.dtype(), x.extent(-1)), {x, out});
-    if (tiles["looped"] == 0 && x.extent(-1) > tiles["width"]) {
-      check.refuse("x", fmt::format("has rows of {} elements, but 'width' is {}", x.extent(-1), tiles["width"]),
-                   "raise it, or set 'looped'");
-    }
-    settings = Settings{{"in", x.dtype()}, {"out", out.dtype()}, {"rank", x.rank()}, {"in_place", in_place}} + tiles;
-  }
-
+// Rows that do not start at multiples of 16 bytes, seen as parts of flat tensors that do.
+struct Flat {
+  int skews = 1, lead = 0;  // the elements that fill 16 bytes of both, and those before the first row
   TensorView x, out;
-  bool in_place = false;
-  Settings settings;
 };
 
+std::optional<Flat> flattened(const TensorView& x, const TensorView& out, const std::optional<TensorView>& weight) {
+  constexpr int shortest = 64;
+  const int skews = 128 / std::min(bit_width(x.dtype()), bit_width(out.dtype()));
+  const auto lead_of = [&](const TensorView& view) {
+    return static_cast<int>(reinterpret_cast<std::uintptr_t>(view.data()) * 8 / bit_width(view.dtype()) % skews);
+  };
+  const auto is_plain = [](const TensorView& view) {
+    return view.rank() == 2 && view.stride(1) == 1 && view.extent(0) > 0 && view.extent(1) >= shortest && view.span() &&
+           std::max(view.extent(0), view.extent(1)) < longest &&
+           (view.extent(0) == 1 || view.stride(0) >= view.extent(1)) &&
+           reinterpret_cast<std::uintptr_t>(view.data()) % (bit_width(view.dtype()) / 8) == 0;
+  };
+  const auto is_aligned = [](const TensorView& view) { return OperandFacts::of({}, view).alignment == 16; };
+  if (!is_plain(x) || !is_plain(out) || (is_aligned(x) && is_aligned(out))) return std::nullopt;
+  const int lead = lead_of(x);
+  if (lead != lead_of(out) || (x.extent(0) > 1 && (x.stride(0) - out.stride(0)) % skews != 0)) return std::nullopt;
+  const auto flat = [&](const TensorView& view) {
+    return view.restrided({lead + (view.extent(0) - 1) * view.stride(0) + view.extent(1)}, {1}, -lead);
+  };
+  const Flat made = {skews, lead, flat(x), flat(out)};
+  if ((!is_in_place(x, out) && made.out.overlaps(made.x)) || (weight && made.out.overlaps(*weight)))
+    return std::nullopt;
+  return made;
+}
+
+void launch_rows(std::string_view name, KernelMaker make, const TensorView& given_x,
+                 const std::optional<TensorView>& weight, const TensorView& given_out, double eps,
+                 const CallOptions& options) {
+  const Checks check(name);
+  if (given_x.rank() == 0) check.refuse("x", fmt::format("must have an axis, but is {}", given_x.str()));
+  check.type("x", given_x, {f16, bf16, f32});
+  check.type("out", given_out, {f16, bf16, f32});
+  check.shape("out", given_out, given_x.extents(), "of 'x'");
+  if (weight) {
+    check.type("weight", *weight, {f16, bf16, f32});
+    check.shape("weight", *weight, {given_x.extent(-1)}, "(N)");
+  }
+  if (!(eps >= 0)) check.refuse("eps", fmt::format("must be zero or more, but is {}", eps));
+  const auto [x, out] = folded(given_x, given_out);
+  const bool in_place = is_in_place(x, out);
+  const std::int64_t length = x.extent(-1), rows = x.size() / max(length, 1);
+
+  Launcher::run(name, options, out, [&](Launcher& launcher) {
+    // A configuration has one kernel for all that its alignment allows.
+    std::optional<Flat> flat = options.configuration == nullptr ? flattened(x, out, weight) : std::nullopt;
+    const auto reach = [&] { return length + (flat ? flat->skews - 1 : 0); };
+    Settings tiles = launcher.choose(tiles_for(launcher.machine(), x.dtype(), rows, reach()), {x, out});
+    const bool split = tiles.take("split") != 0 && tiles["looped"] != 0;
+    if (tiles["looped"] == 0 && reach() > tiles["width"]) flat.reset();
+    if (tiles["looped"] == 0 && length > tiles["width"]) {
+      check.refuse("x", fmt::format("has rows of {} elements, but 'width' is {}", length, tiles["width"]),
+                   "raise it, or set 'looped'");
+    }
+    Settings settings = tiles + Settings{{"in", x.dtype()},
+                                         {"out", out.dtype()},
+                                         {"rank", x.rank()},
+                                         {"in_place", in_place},
+                                         {"skews", flat ? flat->skews : 1}};
+    std::vector<Arg> arguments;
+    if (flat) arguments = {rows, length, flat->lead, x.stride(0), out.stride(0)};
+    arguments.emplace_back(in_place ? (flat ? flat->out : out) : flat ? flat->x : x);
+    if (weight) {
+      arguments.emplace_back(*weight);
+      settings.add({"weight", weight->dtype()});
+    }
+    if (!in_place) arguments.emplace_back(flat ? flat->out : out);
+    if (split) {
+      const std::int64_t chunks = ceil_div(ceil_div(reach(), tiles["width"]), tiles["lines"]);
+      arguments.emplace_back(launcher.temporary(f32, {rows / max(x.extent(-2), 1), x.extent(-2), 2, chunks}));
+    }
+    if (weight) arguments.emplace_back(eps);
+    if (split) launcher.launch(make, settings + Settings{{"phase", static_cast<int>(Phase::measuring)}}, arguments);
+    launcher.launch(make, settings + Settings{{"phase", static_cast<int>(split ? Phase::writing : Phase::all)}},
+                    arguments);
+  });
+}
+
 std::vector<Description> configurations(const Machine& machine, bool weighted) {
-  const auto entry = [&](DType type, int rows, int length, int alignment) {
-    Description made{.params = tiles_for(machine, type, length).params()};
+  const auto entry = [&](DType type, int rows, int length, int alignment, int usual_rows = 1 << 20) {
+    Description made{.params = tiles_for(machine, type, usual_rows, length).params()};
     made.operands.push_back({.name = "x", .type = type, .sample = {rows, length}, .alignment = alignment});
     if (weighted) {
       made.operands.push_back({.name = "weight", .type = type, .sample = {length}, .alignment = alignment});
@@ -101,31 +157,18 @@ std::vector<Description> configurations(const Machine& machine, bool weighted) {
     made.operands.push_back({"out", type, {rows, length}, OperandSpec::Role::output, 1, alignment});
     return made;
   };
-  return {entry(bf16, 3, 4000, 16), entry(f32, 37, 101, 4), entry(f16, 2, 33000, 16)};
+  return {entry(bf16, 3, 4000, 16), entry(f32, 37, 101, 4), entry(f16, 2, 33000, 16), entry(f32, 2, 17000, 16, 1)};
 }
 
 }  // namespace
 
 void softmax(const TensorView& x, const TensorView& out, const RowwiseOptions& options) {
-  Launcher::run("softmax", options.call, out, [&](Launcher& launcher) {
-    const RowCall call("softmax", x, out, launcher);
-    if (call.in_place) return launcher.launch(softmax_kernel, call.settings, {call.out});
-    launcher.launch(softmax_kernel, call.settings, {call.x, call.out});
-  });
+  launch_rows("softmax", softmax_kernel, x, std::nullopt, out, 0, options.call);
 }
 
 void rms_norm(const TensorView& x, const TensorView& weight, const TensorView& out, double eps,
               const RowwiseOptions& options) {
-  constexpr Checks check("rms_norm");
-  Launcher::run("rms_norm", options.call, out, [&](Launcher& launcher) {
-    RowCall call("rms_norm", x, out, launcher);
-    check.type("weight", weight, {f16, bf16, f32});
-    check.shape("weight", weight, {x.extent(-1)}, "(N)");
-    if (!(eps >= 0)) check.refuse("eps", fmt::format("must be zero or more, but is {}", eps));
-    call.settings.add({"weight", weight.dtype()});
-    if (call.in_place) return launcher.launch(rms_norm_kernel, call.settings, {call.out, weight, eps});
-    launcher.launch(rms_norm_kernel, call.settings, {call.x, weight, call.out, eps});
-  });
+  launch_rows("rms_norm", rms_norm_kernel, x, weight, out, eps, options.call);
 }
 
 const Registration softmax_registration("softmax", softmax, {"x", written("out")}, [](const Machine& machine) {

@@ -52,6 +52,9 @@ void check_scale_shape(const char* name, const std::optional<TensorView>& scales
   if (!scales) return;
   const Sizes extents = problem.scale_extents(of_b);
   if (std::ranges::equal(scales->extents(), extents)) return;
+  if (problem.mode == ScaleMode::row &&
+      (scales->extents() == Sizes{1, 1} || (problem.batched && scales->extents() == Sizes{problem.batch, 1, 1})))
+    return;
   const std::string_view plain = format_of(problem.mode).scale_shapes[of_b];
   check.shape(name, *scales, extents,
               problem.swizzled  ? "(512 for each 128 lines and 4 scales)"

@@ -4,10 +4,10 @@
 #include <functional>
 #include <numeric>
 #include <optional>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
-#include "gemm/pieces.h"
+#include "gemm/epilogue.h"
 #include "scaled/side.h"
 
 namespace kiln::ops {
@@ -15,7 +15,7 @@ namespace {
 
 // The arguments of a product, and one block's place in it.
 struct Block {
-  explicit Block(const Params& p)
+  Block(const Params& p, const Hooks& hooks)
       : tiling(Tiling::read(p)),
         batched(p.get("batched", false)),
         L(batched ? dim("L") : cast(i32, 1)),
@@ -28,31 +28,27 @@ struct Block {
     b.declare_values();
     a.declare_scales();
     b.declare_scales();
-    out = output("out", p.get("out", bf16), batched ? std::vector{L, M, N} : std::vector{M, N});
+    epilogue.emplace(p, hooks, batched ? std::vector{L, M, N} : std::vector{M, N});
 
-    auto [x, y, batch] = grid({ceil_div(N, tiling.n), ceil_div(M, tiling.m), L}, tiling.threads);
+    auto [x, y, z] = grid({ceil_div(N, tiling.n), ceil_div(M, tiling.m), L}, tiling.threads);
     row = y * tiling.m;
     column = x * tiling.n;
     steps = ceil_div(K, tiling.k);
+    batch = z;
     a.enter(batch);
     b.enter(batch);
-    if (batched) out = out.slice(batch, all, all);
   }
 
-  // Stores `result(sum, i, j)` for each element.
-  void finish(const Tile& sums, const std::function<Value(Value, Value, Value)>& result) const {
-    tiling.for_each(sums, [&](Value sum, Value i, Value j) { out(row + i, column + j) = result(sum, i, j); });
-  }
-  void finish(const Tile& sums) const {
-    finish(sums, [](Value sum, Value, Value) { return sum; });
+  void finish(const Tile& sums, const std::function<Value(Value, Value, Value)>& scaled = nullptr) const {
+    epilogue->store(tiling, sums, batch, row, column, scaled);
   }
 
   Tiling tiling;
   bool batched;
   Value L, M, N, K;
   Side a, b;
-  Tensor out;
-  Value row, column, steps;
+  std::optional<Epilogue> epilogue;
+  Value batch, row, column, steps;
 };
 
 Tile fetch_values(const Side& side, Value line, Value first_depth, int lines, int depth) {
@@ -243,19 +239,19 @@ struct Fetched {
 
 }  // namespace
 
-Kernel scaled_sums_kernel(const Params& p) {
+Kernel scaled_sums_kernel(const Params& p, const Hooks& hooks) {
   const bool fast_accum = p.get("fast_accum", false);
   return kernel("scaled_gemm", [&] {
-    const Block block(p);
+    const Block block(p, hooks);
     block.a.span() == block_depth ? scale_each_block(block) : scale_at_end(block, fast_accum);
   });
 }
 
-Kernel scaled_operands_kernel(const Params& p) {
+Kernel scaled_operands_kernel(const Params& p, const Hooks& hooks) {
   const DType wide = p.get("wide", bf16);
   const int run = p.get("run", 2);
   return kernel("scaled_gemm", [&] {
-    const Block block(p);
+    const Block block(p, hooks);
     const Tiling& tiling = block.tiling;
     if (run < 2 || run % 2 != 0 || tiling.k % (4 * run) != 0) {
       throw Error({}, "run of scaled_gemm must be even, and divide a quarter of block_k");

@@ -1,7 +1,8 @@
-// The kernels of `scaled_gemm`. The products take (a, b, sa, sb, out, splits), less the scales that a side lacks.
+// The kernels of `scaled_gemm`. The products take (a, b, sa, sb), less the scales that a side lacks, and the
+// arguments of `Epilogue`.
 #pragma once
 
-#include <kiln/kernel.h>
+#include <kiln/ops/define/hooks.h>
 
 namespace kiln::ops {
 
@@ -12,10 +13,10 @@ constexpr int whole_depth = 0, block_depth = 128;
 constexpr int atom_lines = 128, atom_scales = 4;
 
 /// Multiplies the operands as they are, and scales the sums: at the end, or after each `block_depth` of K.
-Kernel scaled_sums_kernel(const Params& p);
+Kernel scaled_sums_kernel(const Params& p, const Hooks& hooks);
 
 /// Scales both operands on their way to the tensor cores, the left one in registers.
-Kernel scaled_operands_kernel(const Params& p);
+Kernel scaled_operands_kernel(const Params& p, const Hooks& hooks);
 
 /// (a, sa, wide) or (b, sb, wide): writes one operand times its scales.
 Kernel expand_kernel(const Params& p);

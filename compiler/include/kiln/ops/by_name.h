@@ -1,6 +1,7 @@
 // Calling any operator by its name, as tools and bindings do.
 #pragma once
 
+#include <kiln/ops/hook.h>
 #include <kiln/ops/options.h>
 
 #include <string>
@@ -10,15 +11,18 @@
 
 namespace kiln::ops {
 
-/// A tensor or a list of tensors, under the name of the operator's parameter. An optional one is simply left out.
+/// A tensor, a list of tensors or a hook, under the name of the operator's parameter. An optional one is simply left
+/// out.
 struct Operand {
   Operand(std::string name, const TensorView& tensor) : name(std::move(name)), members{tensor} {}
   Operand(std::string name, std::vector<TensorView> list)
       : name(std::move(name)), members(std::move(list)), is_list(true) {}
+  Operand(std::string name, Hook function) : name(std::move(name)), hook(std::move(function)) {}
 
   std::string name;
   std::vector<TensorView> members;
   bool is_list = false;
+  Hook hook;
 };
 
 /// The arguments of one call: `{{{"a", a}, {"b", b}, {"out", out}}, {{"alpha", 0.5}}}`.
@@ -30,14 +34,16 @@ struct Arguments {
 
 /// One of an operator's parameters, or a member of its options.
 struct Parameter {
-  /// The first two are operands, and the others keywords. `matrices` is a list or one tensor.
-  enum class Kind : std::uint8_t { tensor, matrices, real, truth, word };
+  /// The first four are operands, and the last five are keywords. `matrices` is a list or one tensor, and a `factor` a
+  /// tensor or a number.
+  enum class Kind : std::uint8_t { tensor, matrices, hook, factor, real, whole, truth, word };
 
   std::string name;
   Kind kind = Kind::tensor;
   bool is_optional = false, is_written = false;
 
-  bool is_operand() const { return kind <= Kind::matrices; }
+  bool is_operand() const { return kind <= Kind::factor; }
+  bool is_keyword() const { return kind >= Kind::factor; }
   bool operator==(const Parameter&) const = default;
 };
 

@@ -18,6 +18,11 @@ typedef struct kiln_operand {
   unsigned flags;
 } kiln_operand;
 
+/* Loads the hook that a `.cpp` offers by KILN_EXPORT_HOOK(name), for the rest of the process. A call takes its `number`
+ * as a keyword, such as "epilogue=1", and any tensors that it reads as an operand of that name. */
+int kiln_operator_load_hook(const char* file, const char* name, const char* const* include_folders, size_t folder_count,
+                            int* number);
+
 /* How far a call goes: see `kiln::ops::Action`. */
 enum { KILN_RUN, KILN_PREPARE, KILN_INSPECT, KILN_CHECK };
 
@@ -51,6 +56,12 @@ int kiln_operator_catalogue(const kiln_call* call, const char** entries);
  * `store` is 0, and gives a JSON object with "params", "microseconds" and "trials". */
 int kiln_operator_tune(const kiln_call* call, const char* const* candidates, size_t count, int store,
                        const char** result);
+
+/* Files of packed weights. A check of "pack_weights" without "out" gives the "format" and "packed_bytes" in its plan.
+ */
+int kiln_packed_save(const char* file, const char* format, const kiln_tensor* bytes, void* stream);
+int kiln_packed_describe(const char* file, const char** format, int64_t* byte_count);
+int kiln_packed_load(const char* file, const kiln_tensor* bytes, void* stream);
 
 #ifdef __cplusplus
 }

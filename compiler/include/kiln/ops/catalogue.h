@@ -13,7 +13,18 @@ namespace kiln::ops {
 
 /// What one configuration demands of one operand.
 struct OperandSpec {
-  enum class Role : std::uint8_t { input, output, scales, sparse_values, sparse_meta, group_ends };
+  enum class Role : std::uint8_t {
+    input,
+    output,
+    scales,
+    sparse_values,
+    sparse_meta,
+    group_ends,
+    pages,
+    lengths,
+    starts,
+    packed_weights
+  };
 
   /// How an operand's elements are scaled.
   struct Scaling {

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace kiln::ops {
@@ -34,7 +35,13 @@ struct Plan {
   std::size_t workspace_bytes = 0;
   /// In the order of their launches. Only `Action::inspect` gives them.
   std::vector<Compiled> kernels;
+  /// What a check of `pack_weights` by name, without `out`, says of the result.
+  std::string format;
+  std::int64_t packed_bytes = 0;
 };
+
+/// A number, or an `f32` tensor of one element on the device.
+using Factor = std::variant<double, TensorView>;
 
 /// The last member, `call`, of each operator's options: `{.alpha = 2, .call = {.stream = stream}}`.
 struct CallOptions {

@@ -14,7 +14,8 @@ from typing import Any, Literal, TypedDict
 
 from kiln._function import parameter_text
 from kiln._native import Error, c_text, native
-from kiln._tensors import CTensor, Tensor, TensorPointer, stream_for, workspace_span
+from kiln._tensors import CTensor, Tensor, TensorPointer, is_tensor, stream_for, workspace_span
+from kiln.ops._hook import Hook
 
 _LIST, _READ_ONLY = 1, 2
 _ACTIONS = {"prepare": 1, "inspect": 2, "check": 3}
@@ -41,6 +42,8 @@ class Plan:
     shape: str  # what a tuning record for the call is stored under
     workspace_bytes: int
     kernels: list[dict[str, str]]  # after "inspect": the "name", "source" and "report" of each
+    format: str = ""  # of the result of `pack_weights`
+    packed_bytes: int = 0
 
 
 class _Operand(ctypes.Structure):
@@ -101,7 +104,14 @@ def words(values: Mapping[str, Any]) -> bytes | None:
     return c_text(" ".join(parts))
 
 
+def factor(value: Any) -> tuple[Any, float | None]:
+    """A tensor or a number, as an operand and a keyword of which one is None."""
+    return (value, None) if is_tensor(value) else (None, None if value == 1 else float(value))
+
+
 def _operand(name: str, value: Any, stream: Any, tensors: list[Tensor]) -> _Operand:
+    if callable(value):
+        raise Error(f"error: argument '{name}' is a Python function\n  help: write it in C++, and load it by ops.hook")
     if is_list := isinstance(value, list | tuple):
         members = [Tensor(member, f"{name}[{i}]", stream) for i, member in enumerate(value)]
     else:
@@ -112,7 +122,10 @@ def _operand(name: str, value: Any, stream: Any, tensors: list[Tensor]) -> _Oper
 
 
 def call(name: str, operands: Mapping[str, Any], keywords: Mapping[str, Any], options: Options) -> None:
-    """An operand is a tensor, a list of tensors or None. A keyword that is None keeps its default."""
+    """An operand is a tensor, a list of tensors, a hook or None. A keyword that is None keeps its default."""
+    if hooks := {key: value for key, value in operands.items() if isinstance(value, Hook)}:
+        keywords = {**keywords, **{key: hook.number for key, hook in hooks.items()}}
+        operands = {**operands, **{key: hook.tensors for key, hook in hooks.items()}}
     for key in options.keys() - Options.__optional_keys__:
         raise TypeError(f"{name}() got an unexpected keyword argument '{key}'")
     stream, params, configuration = options.get("stream"), options.get("params"), options.get("configuration")

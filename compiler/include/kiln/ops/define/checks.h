@@ -1,6 +1,7 @@
 // Checks of an operator's arguments. Each throws an `Error` that names the operand and what was expected.
 #pragma once
 
+#include <kiln/error.h>
 #include <kiln/view.h>
 
 #include <initializer_list>
@@ -24,7 +25,8 @@ class Checks {
   void disjoint(std::string_view name, const TensorView& written, std::string_view other_name,
                 const TensorView& other) const;
   /// "argument 'NAME' of OPERATOR " and then `complaint`.
-  [[noreturn]] void refuse(std::string_view name, const std::string& complaint, const std::string& help = {}) const;
+  [[noreturn]] void refuse(std::string_view name, const std::string& complaint, const std::string& help = {},
+                           const SourceLine& where = {}) const;
 
  private:
   std::string_view operator_;

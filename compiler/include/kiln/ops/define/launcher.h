@@ -9,6 +9,7 @@
 
 #include <kiln/kernel.h>
 #include <kiln/ops/define/checks.h>
+#include <kiln/ops/define/hooks.h>
 #include <kiln/ops/define/settings.h>
 #include <kiln/ops/options.h>
 #include <kiln/tune.h>
@@ -30,7 +31,14 @@ struct Machine {
 };
 
 /// An operator's kernel. It must read every parameter that it is given.
-using KernelMaker = Kernel (*)(const Params&);
+struct KernelMaker {
+  KernelMaker(Kernel (*plain)(const Params&)) : plain(plain) {}
+  KernelMaker(Kernel (*hooked)(const Params&, const Hooks&)) : hooked(hooked) {}
+  bool operator==(const KernelMaker&) const = default;
+
+  Kernel (*plain)(const Params&) = nullptr;
+  Kernel (*hooked)(const Params&, const Hooks&) = nullptr;
+};
 
 class Launcher {
  public:
@@ -57,11 +65,13 @@ class Launcher {
   /// The heuristic's `choices`, overridden by the caller's, the catalogue's or a tuning record's. Call it once, with
   /// every choice. `key` holds the tensors, and as integers the options, that tell tuning records apart.
   Settings choose(Settings choices, Args key);
+  /// Keeps tuning records out of `choose`, for a call whose bits must not depend on its sizes.
+  void ignore_records() { tuned_ = false; }
 
-  /// Launches `make(settings)`, or goes as far as the call's action says.
-  void launch(KernelMaker make, const Settings& settings, Args arguments);
+  /// Launches `make(settings)`, or goes as far as the call's action says. The hooks' tensors follow `arguments`.
+  void launch(KernelMaker make, const Settings& settings, Args arguments, const Hooks& hooks = {});
   /// Throws what that would.
-  void check(KernelMaker make, const Settings& settings, Args arguments) const;
+  void check(KernelMaker make, const Settings& settings, Args arguments, const Hooks& hooks = {}) const;
 
   /// Uninitialised, row-major memory for results between two launches, from the caller's workspace if there is one.
   TensorView temporary(DType type, const Sizes& extents);

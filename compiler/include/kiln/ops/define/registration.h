@@ -25,6 +25,7 @@ struct Given {
   std::string_view name;
 
   bool is_there() const;
+  bool is_operand() const;
   const Operand& operand() const;
   TensorView tensor() const;
   /// A keyword as it was written.
@@ -34,8 +35,10 @@ struct Given {
 /// How a parameter of this type is given: its `kind`, and `read`.
 template <class Type>
 struct Passed {
-  static_assert(std::is_same_v<Type, bool> || std::is_same_v<Type, double>);
-  static constexpr auto kind = std::is_same_v<Type, bool> ? Parameter::Kind::truth : Parameter::Kind::real;
+  static_assert(std::is_same_v<Type, bool> || std::is_same_v<Type, int> || std::is_same_v<Type, double>);
+  static constexpr auto kind = std::is_same_v<Type, bool>  ? Parameter::Kind::truth
+                               : std::is_same_v<Type, int> ? Parameter::Kind::whole
+                                                           : Parameter::Kind::real;
   static Type read(const Given& given) { return Params{{given.name, given.text()}}.get(given.name, Type(), {}); }
 };
 
@@ -43,6 +46,23 @@ template <>
 struct Passed<TensorView> {
   static constexpr auto kind = Parameter::Kind::tensor;
   static TensorView read(const Given& given) { return given.tensor(); }
+};
+
+template <>
+struct Passed<Hook> {
+  static constexpr auto kind = Parameter::Kind::hook;
+  static Hook read(const Given& given) {
+    if (!given.operand().hook) given.check.refuse(given.name, "must be a hook, but is a tensor");
+    return given.operand().hook;
+  }
+};
+
+template <>
+struct Passed<Factor> {
+  static constexpr auto kind = Parameter::Kind::factor;
+  static Factor read(const Given& given) {
+    return given.is_operand() ? Factor(given.tensor()) : Factor(Passed<double>::read(given));
+  }
 };
 
 template <class Type>

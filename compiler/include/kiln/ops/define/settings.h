@@ -56,7 +56,7 @@ class Settings {
  private:
   int place(std::string_view name) const;
 
-  std::array<Setting, 24> items_;
+  std::array<Setting, 32> items_;
   int size_ = 0;
 };
 

@@ -1,0 +1,59 @@
+// How a block reads and writes its rows.
+#pragma once
+
+#include <kiln/language.h>
+
+#include <functional>
+#include <vector>
+
+#include "rowwise/kernels.h"
+
+namespace kiln::ops {
+
+/// The rows that a block serves, in tiles of `lines` by `width`. A tile holds whole rows, which are then read once. In
+/// the looped form it holds a chunk of one long row, folded so that each warp can reduce a line by itself. The first
+/// `kept` chunks then wait in shared memory, and the others are read again, the latest first, while L2 still has them.
+/// Where a row is split, each block has one chunk.
+class Rows {
+ public:
+  /// Declares the arguments, up to `eps`.
+  Rows(const Params& p, bool weighted);
+
+  Value length() const { return length_; }
+  Tensor weight() const { return weight_; }
+  Tile new_statistic(const char* name) const { return fragment(f32, {lines_}, {.name = name}); }
+  Loop<1> each_line() const { return parallel(lines_); }
+
+  /// Calls `visit` with each tile, in f32, and with `padding` outside a row. In `Phase::writing` it calls `recall`
+  /// instead, with tiles of the chunks' two statistics, which are `padding` and 0 past the last.
+  void read(double padding, const std::function<void(Tile)>& visit,
+            const std::function<void(Tile, Tile)>& recall) const;
+  /// For each line, the reduction of `statistic` over the lines of its row.
+  Tile merged(void (*reduce)(const Tile&, const Tile&, int, Here), Tile statistic) const;
+  /// In `Phase::measuring`, stores the chunk's statistics and returns true.
+  bool keep(const Tile& first, const Tile& second) const;
+  /// Writes `result(x, line, column)` for each element x.
+  void write(const std::function<Value(Value, Value, Value)>& result) const;
+
+ private:
+  Tile new_tile(DType type, const char* name) const { return fragment(type, {lines_, width_}, {.name = name}); }
+  Value chunks() const { return ceil_div(ceil_div(length_ + skews_ - 1, width_), lines_); }
+  Value row(Value line) const { return looped_ ? first_ : first_ + line; }
+  Value place(Value chunk, Value line, Value j) const { return looped_ ? (chunk * lines_ + line) * width_ + j : j; }
+  /// How far the row's start lies behind the tile's.
+  Value skew(Value line) const;
+  Value is_inside(Value chunk, Value line, Value j) const;
+  /// Of x, or else of out.
+  Element element(bool of_x, Value chunk, Value line, Value j) const;
+  Tile load(Value chunk) const;
+
+  int lines_, width_, kept_, skews_;
+  bool looped_;
+  Phase phase_;
+  Tensor x_, weight_, out_, statistics_;
+  Value rows_, length_, first_, chunk_;
+  Value lead_, x_pitch_, out_pitch_;
+  Tile held_;
+};
+
+}  // namespace kiln::ops
