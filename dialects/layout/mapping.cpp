@@ -168,14 +168,18 @@ std::optional<Fragment> loop_for(const Fragment& fragment, const Access& access,
   }
   auto result = map_digits(fragment, [&](Digit digit, bool is_register) -> std::optional<Digit> {
     const IndexTable& index = access[digit.axis];
-    if (index.loop_axis >= 0 && std::ranges::count(access, index.loop_axis, &IndexTable::loop_axis) > 1) {
-      // The loop's axis is split among several of the fragment's.
-      const auto step = std::ranges::find(index.values, index.values[0] + digit.stride);
-      if (step == index.values.end()) return std::nullopt;
-      return Digit{digit.extent, index.loop_axis, static_cast<int>(step - index.values.begin())};
-    }
-    const auto slope = index.loop_axis < 0 ? std::nullopt : slope_of(index.values, loop_shape[index.loop_axis]);
+    const bool is_split =
+        index.loop_axis >= 0 && std::ranges::count(access, index.loop_axis, &IndexTable::loop_axis) > 1;
+    const auto slope =
+        index.loop_axis < 0 || is_split ? std::nullopt : slope_of(index.values, loop_shape[index.loop_axis]);
     if (slope && digit.stride % *slope == 0) return Digit{digit.extent, index.loop_axis, digit.stride / *slope};
+    if (index.loop_axis >= 0 && !slope) {
+      // The loop's axis is split among several of the fragment's, or leaves gaps in one.
+      const auto step = std::ranges::find(index.values, index.values[0] + digit.stride);
+      if (step != index.values.end())
+        return Digit{digit.extent, index.loop_axis, static_cast<int>(step - index.values.begin())};
+      if (is_split) return std::nullopt;
+    }
     return is_register ? std::optional(Digit{digit.extent}) : std::nullopt;
   });
   if (!result) return std::nullopt;

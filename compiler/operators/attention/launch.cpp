@@ -96,8 +96,8 @@ void launch_attention(const AttentionCall& call, const Options& options) {
   const CheckedHook& mask = hooks[1];
   const bool natural =
       call.bias || hooks[0] || (!options.soft_cap && !(scale > 0 && std::isnormal(static_cast<float>(scale))));
-  const bool causal =
-      options.causal && (problem.ragged || problem.queries > 1 || options.call.configuration != nullptr);
+  const bool one_query = !problem.ragged && problem.queries == 1 && options.call.configuration == nullptr;
+  const bool causal = options.causal && !one_query;
 
   Launcher::run(call.name, options.call, call.out, [&](Launcher& launcher) {
     if (options.batch_invariant) launcher.ignore_records();
@@ -115,6 +115,7 @@ void launch_attention(const AttentionCall& call, const Options& options) {
                             {"cache", call.k.dtype()},
                             {"page", problem.paged ? static_cast<int>(call.k.extent(1)) : 0},
                             {"ragged", problem.ragged},
+                            {"one_query", one_query},
                             {"causal", causal},
                             {"windowed", options.window.has_value()},
                             {"whole_packs", problem.group % pack == 0}};

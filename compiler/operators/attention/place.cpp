@@ -22,7 +22,7 @@ Place::Place(const Params& p)
       B(dim("B")),
       H(dim("H")),
       G(dim("G")),
-      M(dim("M")),
+      M(p.get("one_query", false) ? cast(i32, 1) : dim("M")),
       D(dim("D")),
       whole_packs_(p.get("whole_packs", true)),
       slots_(dim(page > 0 ? "P" : "N")),

@@ -122,13 +122,13 @@ Kernel packed_gemm_kernel(const Params& p, const Hooks& hooks) {
       };
       const Tile scales = fetch(parts.scales), zeros = parts.has_zeros ? fetch(parts.zeros) : Tile();
       const Tile scale =
-          fragment(bit_width(scales.dtype()) == 16 ? scales.dtype() : wide, {tiling.n, blocks * per_block});
-      const Tile zero = parts.has_zeros ? fragment(u8, scale.shape()) : Tile();
+          fragment(bit_width(scales.dtype()) == 16 ? scales.dtype() : wide, {tiling.n, blocks * per_block}, {"scale"});
+      const Tile zero = parts.has_zeros ? fragment(u8, scale.shape(), {"zero"}) : Tile();
       for (const auto& [i, number] : parallel(tiling.n, blocks * per_block)) {
         scale(i, number) = scales(number / per_block, i * per_block + number % per_block);
         if (parts.has_zeros) zero(i, number) = zeros(number / per_block, i * per_block + number % per_block);
       }
-      const Tile w = fragment(wide, {tiling.n, tiling.k});
+      const Tile w = fragment(wide, {tiling.n, tiling.k}, {"weights"});
       for (const auto& [i, k] : parallel(tiling.n, tiling.k)) {
         Value code = cast(wide, codes(i, place_of_code(k)));
         if (parts.has_zeros) {

@@ -62,9 +62,7 @@ Element Rows::element(bool of_x, Value chunk, Value line, Value j) const {
   const Tensor& whole = of_x ? x_ : out_;
   if (skews_ == 1) return whole(row(line), place(chunk, line, j));
   const Value start = row(line) * (of_x ? x_pitch_ : out_pitch_) + lead_;
-  // The view keeps the neighbouring rows out of reach, while its first index stays a multiple of 16 bytes.
-  const Value lag = start & (skews_ - 1);
-  return whole.slice(span(start, select(row(line) < rows_, length_, 0)))(place(chunk, line, j) - lag);
+  return whole((start & -skews_) + place(chunk, line, j));
 }
 
 Value Rows::is_inside(Value chunk, Value line, Value j) const {
@@ -72,9 +70,15 @@ Value Rows::is_inside(Value chunk, Value line, Value j) const {
   return skews_ > 1 ? at >= skew(line) && at < skew(line) + length_ : at < length_;
 }
 
+void Rows::if_own(Value chunk, Value line, Value j, const std::function<void()>& access) const {
+  skews_ > 1 ? if_(row(line) < rows_ && is_inside(chunk, line, j), access) : access();
+}
+
 Tile Rows::load(Value chunk) const {
   const Tile to = new_tile(x_.dtype(), "stored");
-  for (const auto& [i, j] : parallel(lines_, width_)) to(i, j) = element(/*of_x=*/true, chunk, i, j);
+  if (skews_ > 1) clear(to);
+  for (const auto& [i, j] : parallel(lines_, width_))
+    if_own(chunk, i, j, [&, i = i, j = j] { to(i, j) = element(/*of_x=*/true, chunk, i, j); });
   return to;
 }
 
@@ -128,8 +132,10 @@ bool Rows::keep(const Tile& first, const Tile& second) const {
 
 void Rows::write(const std::function<Value(Value, Value, Value)>& result) const {
   const auto store = [&](Value chunk, Tile from) {
-    for (const auto& [i, j] : parallel(lines_, width_))
-      element(/*of_x=*/false, chunk, i, j) = result(cast(f32, from(i, j)), i, place(chunk, i, j) - skew(i));
+    for (const auto& [i, j] : parallel(lines_, width_)) {
+      const Value value = result(cast(f32, from(i, j)), i, place(chunk, i, j) - skew(i));
+      if_own(chunk, i, j, [&, i = i, j = j] { element(/*of_x=*/false, chunk, i, j) = value; });
+    }
   };
   if (!looped_ || phase_ == Phase::writing) return store(chunk_, held_);
   for (Value chunk : serial(chunks() - 1, kept_ - 1, -1)) store(chunk, load(chunk));

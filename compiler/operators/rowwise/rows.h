@@ -43,6 +43,8 @@ class Rows {
   /// How far the row's start lies behind the tile's.
   Value skew(Value line) const;
   Value is_inside(Value chunk, Value line, Value j) const;
+  /// Keeps an access away from the neighbouring rows of a flat tensor.
+  void if_own(Value chunk, Value line, Value j, const std::function<void()>& access) const;
   /// Of x, or else of out.
   Element element(bool of_x, Value chunk, Value line, Value j) const;
   Tile load(Value chunk) const;

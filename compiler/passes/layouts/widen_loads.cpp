@@ -13,7 +13,8 @@ using namespace mlir;
 
 namespace {
 
-void read_in_runs(tile::ParallelOp loop, tile::LoadOp load) {
+// `copies` holds the last copy of each tile, which serves again if the tile is still the same.
+void read_in_runs(tile::ParallelOp loop, tile::LoadOp load, DenseMap<Value, std::pair<Operation*, Value>>& copies) {
   const Value tile = load.getMemory();
   const LoopIndexing indexing(loop);
   const ElementAccess access = *ElementAccess::of(load);
@@ -30,10 +31,18 @@ void read_in_runs(tile::ParallelOp loop, tile::LoadOp load) {
   if (along < 0 || ordered.reg.empty() || ordered.reg[0].axis != unit_axis || ordered.reg[0].stride != 1) return;
   const int run = std::gcd(ordered.reg[0].extent, 8 * layout::vector_bytes / bits_of(tile));
   if (run < 2 || run * bits_of(tile) < 32 || indexing.is_contiguous(access, unit_axis, along, run)) return;
-  Builder builder(load);
-  builder.setInsertionPoint(loop);
-  const Value registers = builder.alloc(dtype_of(tile), shape_of(tile), ordered, name_of(tile) + "_held");
-  set_layout(builder.copy(tile, registers), ordered);
+  auto& [copy, registers] = copies[tile];
+  auto is_no_later_write = [&, copy = copy](Operation* user) {
+    return !writes(effects_of(user), tile) || (user->getBlock() == copy->getBlock() && user->isBeforeInBlock(copy));
+  };
+  if (!copy || copy->getBlock() != loop->getBlock() || *layout_of(registers) != ordered ||
+      !llvm::all_of(users_of(tile), is_no_later_write)) {
+    Builder builder(load);
+    builder.setInsertionPoint(loop);
+    registers = builder.alloc(dtype_of(tile), shape_of(tile), ordered, name_of(tile) + "_held");
+    copy = builder.copy(tile, registers);
+    set_layout(copy, ordered);
+  }
   load.getMemoryMutable().set(registers);
 }
 
@@ -68,9 +77,10 @@ void convert_as_byte(tile::ConvertOp convert) {
 
 void widen_loads(tile::KernelOp kernel) {
   kernel.walk(order_by_rows);
+  DenseMap<Value, std::pair<Operation*, Value>> copies;
   for (tile::ParallelOp loop : collect<tile::ParallelOp>(kernel)) {
     if (!loop.getLayout()) continue;
-    for (const tile::LoadOp load : loop.getBody()->getOps<tile::LoadOp>()) read_in_runs(loop, load);
+    for (const tile::LoadOp load : loop.getBody()->getOps<tile::LoadOp>()) read_in_runs(loop, load, copies);
     for (const tile::ConvertOp convert : loop.getBody()->getOps<tile::ConvertOp>()) convert_as_byte(convert);
   }
 }
