@@ -109,6 +109,8 @@ SharedPlan plan_shared(tile::KernelOp kernel) {
     placed[{piece->offset, piece->offset + piece->bytes}].emplace(piece->life.last, piece->life);
     plan.bytes = std::max(plan.bytes, piece->offset + piece->bytes);
   }
+  if (schedule_of(kernel).dispatch == Schedule::Dispatch::by_ticket)
+    plan.bytes = llvm::alignTo(plan.bytes, 8) + ticket_bytes;
   for (const Piece& piece : pieces) plan.offsets[piece.op] = static_cast<int>(piece.offset);
   return plan;
 }

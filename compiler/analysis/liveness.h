@@ -7,6 +7,9 @@
 
 namespace kiln::compiler {
 
+/// Blocks that draw tickets keep them, and two barriers, at the end of shared memory.
+inline constexpr int ticket_bytes = 24;
+
 struct SharedPlan {
   /// For each shared `tile.alloc` that is used, and each handed `tile.ring`.
   llvm::MapVector<mlir::Operation*, int> offsets;

@@ -30,7 +30,10 @@ int parse(const Param& given, const Setting& old, std::string_view origin) {
   int number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   // Kernels and heuristics divide by a choice and multiply it by others, so it is kept within reason.
-  const int least = old.value == 0 || given.name == "stages" || given.name == "warm_trips" ? 0 : 1,
+  const int least = old.value == 0 || given.name == "stages" || given.name == "warm_trips" || given.name == "kept" ||
+                            given.name == "dispatch"
+                        ? 0
+                        : 1,
             most = std::max(1 << 20, old.value);
   if (error != std::errc() || end != text.data() + text.size() || number < std::min(least, old.value) ||
       number > most) {
@@ -64,7 +67,11 @@ int Settings::place(std::string_view name) const {
 bool Settings::has(std::string_view name) const { return std::ranges::find(*this, name, &Setting::name) != end(); }
 
 Schedule Settings::take_schedule() {
-  if (has("dispatch")) return {.dispatch = static_cast<Schedule::Dispatch>(take("dispatch"))};
+  if (has("dispatch") && (*this)["dispatch"] > static_cast<int>(Schedule::Dispatch::by_ticket))
+    throw Error({}, fmt::format("'dispatch' must be from 0 to {}", static_cast<int>(Schedule::Dispatch::by_ticket)));
+  if (has("dispatch"))
+    return {.dispatch = static_cast<Schedule::Dispatch>(take("dispatch")),
+            .warm_trips = has("warm_trips") ? take("warm_trips") : 0};
   if (!has("cluster_m")) return {};
   return {.cluster = {take("cluster_n"), take("cluster_m")},
           .splits = std::min(take("splits"), 1024),

@@ -43,6 +43,7 @@ std::shared_ptr<void> place_on_host(const runtime::Binder& binder, Frame& frame,
 Schedule schedule_of(const Backend& backend, const CompileOptions& options, bool fixed) {
   Schedule schedule = schedule_for(backend.options.arch, options);
   if (backend.kind == Device::Kind::reference || (fixed && schedule.splits == 0)) schedule.splits = 1;
+  if (backend.kind == Device::Kind::reference) schedule.dispatch = Schedule::Dispatch::automatic;
   return schedule;
 }
 
@@ -95,7 +96,8 @@ Dispatcher::Dispatcher(const Backend& backend, Kernel kernel, CompileOptions opt
     : backend_(backend),
       kernel_(std::move(kernel)),
       options_(std::move(options)),
-      binder_(compiler::signature_of(kernel_), schedule_of(backend, options_, fixed)) {
+      binder_(runtime::scheduled(compiler::signature_of(kernel_), schedule_of(backend, options_, fixed)),
+              schedule_of(backend, options_, fixed)) {
   if (fixed) fixed_ = fixed_variant(signature(), options_);
 }
 

@@ -103,7 +103,7 @@ std::vector<std::string> describe(const std::vector<Wanted>& targets) {
 Library build_library(const Kernel& kernel, const LibraryOptions& options) {
   const std::string name = options.name.empty() ? kernel.name() : options.name;
   require_identifier(name);
-  const runtime::Signature& signature = compiler::signature_of(kernel);
+  const runtime::Signature signature = runtime::scheduled(compiler::signature_of(kernel), options.compile.schedule);
   const std::vector<Wanted> targets = wanted_targets(options.archs);
   // All targets share one plan of the split. One for whole clusters has room for the parts of any.
   const auto has_clusters = [](const Wanted& target) { return compiler::Target::named(target.arch).has_clusters; };

@@ -107,7 +107,8 @@ struct Lowering {
   mlir::Value lower_scalar(mlir::Operation* op, mlir::ValueRange operands);
   void note(mlir::Operation* op, const std::string& instruction);
 
-  // parallel.cpp, reduce.cpp, exchange.cpp, scan.cpp, sort.cpp, mma.cpp, fetch.cpp, flush.cpp, merge.cpp, roles.cpp
+  // parallel.cpp, reduce.cpp, exchange.cpp, scan.cpp, sort.cpp, mma.cpp, fetch.cpp, flush.cpp, merge.cpp, roles.cpp,
+  // tickets.cpp
   void lower(tile::ParallelOp loop, Scope& scope);
   /// At least the iterations of one piece. `pieces` are the digits of the loop's registers that count them.
   void lower_piece(tile::ParallelOp loop, Scope& scope, const layout::Digits& pieces, Int piece);
@@ -130,6 +131,9 @@ struct Lowering {
   void lower(tile::MeetOp meeting);
   void lower(tile::TradeOp trade);
   void lower_turn(mlir::Operation* op);
+  void set_up_tickets(tile::RolesOp roles);
+  /// The piece of work for that turn of the loop over the grid. It may lie past the end.
+  mlir::Value take_ticket(mlir::scf::ForOp loop, Int turn, Scope& scope);
   /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.
   Int slot_of(mlir::Value tile);
   Int fill_barrier(tile::RingOp ring);

@@ -209,7 +209,7 @@ class Group {
     }
   }
 
-  // The nibbles from which a difference takes a zero point: a small whole number that the group has in common.
+  // The nibbles from which a difference takes a zero point: a number of at most 4 bits that the group has in common.
   tile::ConvertOp nibbles_in(Operation* op) {
     if (!isa<arith::SubFOp>(op) || size_ % 8 != 0 || grouping_.varies(op->getOperand(1))) return {};
     const DType type = dtype_of(op->getResult(0));
@@ -217,14 +217,10 @@ class Group {
       auto convert = value.getDefiningOp<tile::ConvertOp>();
       return convert && convert.getValue().getType().isInteger(4) ? convert : nullptr;
     };
-    auto zero = op->getOperand(1).getDefiningOp<tile::ConvertOp>();
     APFloat number(0.0);
-    // With the 136 that a nibble may carry, it stays within bf16's whole numbers.
-    const bool is_small = from_nibbles(op->getOperand(1)) ||
-                          (zero && zero.getValue().getType().isInteger() &&
-                           facts_of(zero.getValue()).within(zero.getIsUnsigned() ? 0 : -256, 121)) ||
-                          (matchPattern(op->getOperand(1), m_ConstantFloat(&number)) && number.isInteger() &&
-                           std::abs(number.convertToDouble()) <= 16);
+    const bool is_small =
+        from_nibbles(op->getOperand(1)) || (matchPattern(op->getOperand(1), m_ConstantFloat(&number)) &&
+                                            number.isInteger() && std::abs(number.convertToDouble()) <= 16);
     return is_small && (type == f16 || (type == bf16 && lowering_.target.version >= 80))
                ? from_nibbles(op->getOperand(0))
                : nullptr;

@@ -86,6 +86,7 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
         emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/true), readers});
       });
     }
+    if (lowering.schedule.dispatch == Schedule::Dispatch::by_ticket) lowering.set_up_tickets(roles);
     emit.call("fence_barrier_init");
     for (tile::FetchOp fetch : collect<tile::FetchOp>(roles)) {
       if (!fetch.getEdge() || (fetch.getUnseen() >> *fetch.getEdge() & 1) == 0) continue;

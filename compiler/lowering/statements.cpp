@@ -22,7 +22,16 @@ void lower_control(Lowering& lowering, Operation* op, Scope& scope) {
   Emitter& emit = lowering.emit;
   IRMapping operands;
   operands.map(op->getOperands(), scope[op->getOperands()]);
+  const bool draws = op->hasAttr(blocks_attribute) && op->getParentOfType<tile::RolesOp>() &&
+                     lowering.schedule.dispatch == Schedule::Dispatch::by_ticket;
+  const SmallVector<Value> turns =
+      draws ? SmallVector<Value>{emit.number(0), emit.number(INT32_MAX), emit.number(1)} : SmallVector<Value>();
   Operation* copy = emit.cloneWithoutRegions(*op, operands);
+  for (auto [number, bound] : llvm::enumerate(turns)) copy->setOperand(number, bound);
+  auto leave_if = [&](Int condition) {
+    emit.when(condition,
+              [&] { emit.make<simt::CallOp>(Type(), "break", ValueRange(), false, false, /*pattern=*/true, nullptr); });
+  };
   for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
     if (from.empty()) continue;
     const OpBuilder::InsertionGuard guard(emit);
@@ -31,9 +40,13 @@ void lower_control(Lowering& lowering, Operation* op, Scope& scope) {
     Scope inner(&scope);
     inner.map(from.getArguments(), block->getArguments());
     if (const Value going = isa<scf::ForOp>(op) ? going_flag(cast<scf::ForOp>(op)) : Value())
-      emit.when(!emit(inner[going]), [&] {
-        emit.make<simt::CallOp>(Type(), "break", ValueRange(), false, false, /*pattern=*/true, nullptr);
-      });
+      leave_if(!emit(inner[going]));
+    if (draws) {
+      auto loop = cast<scf::ForOp>(op);
+      block->getArgument(0).setLoc(NameLoc::get(emit.getStringAttr("turn"), without_name(op->getLoc())));
+      inner.map(loop.getInductionVar(), lowering.take_ticket(loop, emit(block->getArgument(0)), scope));
+      leave_if(emit(inner[loop.getInductionVar()]) >= scope[loop.getUpperBound()]);
+    }
     lowering.lower_block(from.front(), inner);
   }
   // A loop around tile operations is long enough as it is.

@@ -162,7 +162,9 @@ class Checkpoint {
 std::optional<runtime::Program> attempt(MLIRContext& context, std::string_view mlir, const PipelineOptions& options,
                                         bool frugal) {
   OwningOpRef<tile::KernelOp> kernel = parse_kernel(context, mlir);
-  runtime::Program program{.arch = options.arch, .precise = options.precise, .signature = signature_of(*kernel)};
+  runtime::Program program{.arch = options.arch,
+                           .precise = options.precise,
+                           .signature = runtime::scheduled(signature_of(*kernel), options.schedule)};
   bind(*kernel, options, program);
   std::vector<runtime::Note>& remarks = program.report.remarks;
   const ScopedDiagnosticHandler listener(&context, [&](Diagnostic& diagnostic) {

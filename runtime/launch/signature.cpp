@@ -2,6 +2,14 @@
 
 namespace kiln::runtime {
 
+Signature scheduled(Signature signature, const Schedule& schedule) {
+  if (schedule.dispatch != Schedule::Dispatch::by_ticket) return signature;
+  if (signature.may_split()) signature.arguments.resize(signature.arguments.size() - 2);
+  signature.reduction = {};
+  signature.arguments.push_back({"tickets", Argument::Kind::workspace, i64, {Expr::constant(1)}, signature.where});
+  return signature;
+}
+
 Expr count_blocks(const Signature& signature, const Schedule& schedule) {
   Expr blocks = Expr::constant(1);
   for (std::size_t axis = 0; axis < schedule.cluster.size(); ++axis) {

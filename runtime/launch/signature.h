@@ -60,6 +60,9 @@ struct Signature {
   bool may_split() const { return reduction.part_bytes > 0; }
 };
 
+/// With the workspaces that the schedule needs. Blocks that draw tickets are not split, and their counter comes last.
+Signature scheduled(Signature signature, const Schedule& schedule);
+
 /// The author's blocks, with each axis of the grid rounded up to whole clusters.
 Expr count_blocks(const Signature& signature, const Schedule& schedule);
 

@@ -16,8 +16,8 @@
 namespace kiln {
 namespace {
 
-constexpr std::array<std::string_view, 5> dispatches = {"automatic", "in_turn", "long_with_short", "back_and_forth",
-                                                        "first_free"};
+constexpr std::array<std::string_view, 6> dispatches = {"automatic",      "in_turn",    "long_with_short",
+                                                        "back_and_forth", "first_free", "by_ticket"};
 constexpr int largest_cluster = 8, largest_number = 1024;
 
 // Removes and gives what stands before the first of `ends`, which goes too.
@@ -98,6 +98,8 @@ void Schedule::check() const {
        {std::pair("band", band), {"splits", splits}, {"warm_trips", warm_trips.value_or(0)}}) {
     if (value < 0 || value > largest_number) throw refuse(fmt::format("{} must be from 0 to {}", name, largest_number));
   }
+  if (dispatch == Dispatch::by_ticket && (cluster_size() > 1 || splits > 1))
+    throw refuse("blocks that draw tickets form no clusters and are not split");
   if (!merge_in_cluster) return;
   if (splits < 2 || !is_extent(splits)) throw refuse("merge_in_cluster needs splits of 2, 4 or 8");
   if (cluster_size() > 1) throw refuse("the blocks of a cluster either share loads or merge sums");

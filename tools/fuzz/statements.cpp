@@ -19,6 +19,10 @@ Schedule schedule_for(const Kernel& traced, Choices& choices) {
   Schedule schedule;
   if (choices.chance(40)) schedule.warm_trips = choices.between(0, 3);
   if (choices.chance(15)) schedule.band = choices.between(1, 3);
+  if (choices.chance(12)) {
+    schedule.dispatch = Schedule::Dispatch::by_ticket;
+    return schedule;
+  }
   if (compiler::signature_of(traced).may_split() && choices.chance(70)) {
     schedule.merge_in_cluster = choices.chance(30);
     schedule.splits = schedule.merge_in_cluster ? choices.pick({2, 4, 8}) : choices.pick({2, 2, 3, 5, 9});

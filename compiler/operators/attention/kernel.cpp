@@ -87,8 +87,10 @@ Kernel attention_kernel(const Params& p, const Hooks& hooks) {
     const auto results = split ? std::nullopt : std::optional(Results(p, units, place.like_queries(), E));
     const TracedHook change(hooks[0]), mask(hooks[1]);
 
-    const auto [x, y, z] = grid({place.query_tiles(), place.head_tiles(), place.batches() * S}, p.get("threads", 128));
+    const auto [turn, y, z] =
+        grid({place.query_tiles(), place.head_tiles(), place.batches() * S}, p.get("threads", 128));
     const Value batch = split ? z % place.batches() : z, part = split ? z / place.batches() : cast(i32, 0);
+    const Value x = mask && !place.ragged ? place.query_tiles() - 1 - turn : turn;  // the longest first
     place.enter(x, y, batch);
     const Value count = mask ? Value(visits(batch, y, x, 0)) : place.key_tiles;
     const Value share = split ? max(ceil_div(count, S), least_trips) : count, begin = part * share;
@@ -98,11 +100,12 @@ Kernel attention_kernel(const Params& p, const Hooks& hooks) {
     const Softmax softmax(bm, be, units);
     for (Value t : pipelined(split ? min(share, count - begin) : count, p.get("stages", 2))) {
       const Value visit = mask ? Value(visits(batch, y, x, 1 + begin + t)) : Value();
-      const Value first = (mask ? max(visit, 0) / 2 : place.first_tile + begin + t) * bn;
+      const Place::Keys keys = place.find_keys(mask ? max(visit, 0) / 2 : place.first_tile + begin + t);
+      const Value first = keys.first;
       const Tile k = alloc_shared(V.dtype(), {bn, bd}, {.name = "k_tile"});
       const Tile v = shares_keys ? k.slice(all, span(0, be)) : alloc_shared(V.dtype(), {bn, be}, {.name = "v_tile"});
-      place.load_keys(place.k, first, k, /*clean=*/shares_keys);
-      if (!shares_keys) place.load_keys(V, first, v, /*clean=*/true);
+      place.load_keys(place.k, keys, k, /*clean=*/shares_keys);
+      if (!shares_keys) place.load_keys(V, keys, v, /*clean=*/true);
 
       const Tile score = fragment(f32, {bm, bn}, {.name = "score"});
       clear(score);

@@ -1,4 +1,4 @@
-// The kernels behind `attention` and `paged_attention`. The first two start with the arguments of `Place`.
+// The kernels behind `attention` and `paged_attention`. Those with hooks first take the arguments of `Place`.
 #pragma once
 
 #include <kiln/language.h>
@@ -6,10 +6,12 @@
 
 namespace kiln::ops {
 
-/// Lists, for each tile of queries, the tiles of keys that the mask `hooks[1]` does not hide. It writes `visits`
-/// (batch, head tile, query tile, 1 + key tiles), where an axis that the mask ignores has one entry. A list starts with
-/// its length, and holds twice each tile's number, plus one if the mask hides a part of it.
-Kernel visits_kernel(const Params& p, const Hooks& hooks);
+/// Lists, for each tile of queries, what the mask `hooks[1]` makes of its tiles of keys. It writes `visits` (batch,
+/// head tile, query tile, 1 + key tiles), where an axis that the mask ignores has one entry. A list starts with its
+/// length, and holds -1 for a hidden tile, and else twice the tile's number, plus one if a part of it is hidden.
+Kernel survey_kernel(const Params& p, const Hooks& hooks);
+/// Takes such lists as the rows of a matrix, and drops their hidden tiles.
+Kernel shorten_kernel(const Params& p);
 
 /// Takes v unless `shares_keys`, any bias, with a mask the visits, and the scale and the cap. Where `split`, the least
 /// trips of a part and the parts follow, and else the arguments of `Results`. The hooks are the score and the mask.

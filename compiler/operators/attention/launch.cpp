@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <kiln/ops/define/launcher.h>
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -55,7 +56,8 @@ AttentionProblem problem_of(const Checks& check, const AttentionCall& call, cons
           .ragged = call.q_starts.has_value(),
           .shares_keys = call.v.data() == call.k.data() && call.v.strides() == call.k.strides() &&
                          call.v.memory() == call.k.memory() && call.v.extent(3) <= call.k.extent(3),
-          .batch_invariant = options.batch_invariant};
+          .batch_invariant = options.batch_invariant,
+          .masked = static_cast<bool>(options.mask)};
 }
 
 void append(std::vector<Arg>& arguments, std::initializer_list<std::optional<TensorView>> views) {
@@ -144,7 +146,7 @@ void launch_attention(const AttentionCall& call, const Options& options) {
       const std::int64_t batches = call.q.extent(0), heads = problem.kv_heads * ceil_div(problem.group, pack);
       const std::int64_t down =
           problem.ragged ? problem.queries / tokens + problem.sequences : ceil_div(problem.queries, tokens);
-      const std::int64_t room = ceil_div(problem.keys, tiles["block_n"]) + 2;
+      const std::int64_t room = ceil_div(problem.keys, tiles["block_n"]) + 3;
       const bool by_batch = problem.paged || mask.count(Takes::batch) > 0, by_head = mask.count(Takes::head) > 0;
       const TensorView lists = launcher.temporary(i32, {by_batch ? batches : 1, by_head ? heads : 1, down, room});
       (listing = arguments).emplace_back(lists);
@@ -155,12 +157,10 @@ void launch_attention(const AttentionCall& call, const Options& options) {
     arguments.insert(arguments.end(), {scale, options.soft_cap.value_or(0)});
 
     std::vector<Arg> merging;
-    const Settings merge = results + Settings{{"natural", natural},
-                                              {"ragged", problem.ragged},
-                                              {"width", tiles["block_e"]},
-                                              {"parts", split.parts <= 4    ? 4
-                                                        : split.parts <= 16 ? 16
-                                                                            : 36}};
+    const Settings merge =
+        results + Settings{{"natural", natural},
+                           {"ragged", problem.ragged},
+                           {"parts", static_cast<int>(std::bit_ceil(static_cast<unsigned>(split.parts)))}};
     if (split.parts > 1) {
       const Sizes rows = {split.parts, call.q.extent(0), call.q.extent(1), call.q.extent(2)};
       Sizes padded = rows;
@@ -179,7 +179,10 @@ void launch_attention(const AttentionCall& call, const Options& options) {
 
     if (mask) {
       const Settings tile = {{"block_m", tiles["block_m"]}, {"block_n", tiles["block_n"]}, {"pack", pack}};
-      launcher.launch(visits_kernel, place + tile, listing, {CheckedHook(), mask});
+      launcher.launch(survey_kernel, place + tile, listing, {CheckedHook(), mask});
+      const TensorView& lists = listing.back().view();
+      launcher.launch(shorten_kernel, {},
+                      {lists.restrided({lists.size() / lists.extent(3), lists.extent(3)}, {lists.extent(3), 1})});
     }
     launcher.launch(attention_kernel, form, arguments, hooks);
     if (split.parts > 1) launcher.launch(merge_kernel, merge, merging);

@@ -6,7 +6,6 @@ namespace kiln::ops {
 namespace {
 
 constexpr int longest = 1 << 30;  // of a sequence, so that sums of positions cannot overflow
-constexpr int least_run = 8;      // of a page's slots that are worth a copy of their own
 
 }  // namespace
 
@@ -24,6 +23,7 @@ Place::Place(const Params& p)
       G(dim("G")),
       M(p.get("one_query", false) ? cast(i32, 1) : dim("M")),
       D(dim("D")),
+      run_(std::gcd(page, keys) >= least_run ? std::gcd(page, keys) : 1),
       whole_packs_(p.get("whole_packs", true)),
       slots_(dim(page > 0 ? "P" : "N")),
       packs_(ceil_div(H / max(G, 1), pack)) {
@@ -66,12 +66,14 @@ void Place::enter(Value query_tile, Value head_tile, Value batch) {
     first_token = named("first_token", start(sequence) + max(number - first_of(sequence), 0) * tokens);
     queries = select(number < first_of(sequence), 0, start(sequence + 1) - first_token);
   }
-  length = page > 0 ? named("length", clamp(lengths_(sequence), 0, longest)) : slots_;
+  length = page > 0 ? named("length", clamp(lengths_(sequence), 0, min(width_, longest / page) * page)) : slots_;
   position = length - queries;
   earliest_ = windowed ? max(position - window_ + 1, 0) : cast(i32, 0);
   const Value end = causal ? min(length, position + tokens) : length;
-  first_tile = earliest_ / keys;
-  key_tiles = max(ceil_div(ragged ? select(queries > 0, end, 0) : end, keys) - first_tile, 0);
+  lead_ = is_shifted() ? (keys - ceil_div(length, run_) * run_ % keys) % keys : cast(i32, 0);
+  first_tile = (earliest_ + lead_) / keys;
+  const Value tiles = ceil_div(end + lead_, keys) - first_tile;
+  key_tiles = page > 0 ? select(queries > 0 && end > 0, max(tiles, 0), 0) : max(tiles, 0);
 }
 
 Offer Place::offer(Value i, Value key) const {
@@ -80,7 +82,8 @@ Offer Place::offer(Value i, Value key) const {
 
 Value Place::may_see(Value i, Value key) const {
   const Value reached = causal ? key <= position + token(i) : key < length;
-  return windowed ? reached && key > position - window_ + token(i) : reached;
+  const Value within = windowed ? reached && key > position - window_ + token(i) : reached;
+  return is_shifted() ? within && key >= 0 : within;
 }
 
 Tensor Place::own_rows(const Tensor& whole) const {
@@ -98,23 +101,29 @@ void Place::load_queries(const Tile& to) const {
     copy(q.at(batch_, first_head + n, first_token, 0), pack == 1 ? to : to.slice(span(n * tokens, tokens), all));
 }
 
-Value Place::page_of(Value key) const { return select(key / page < width_, pages_(sequence, key / page), -1); }
+Value Place::page_of(Value key) const {
+  return select(key + run_ > earliest_ && key < length, pages_(sequence, max(key, 0) / page), -1);
+}
 
-void Place::load_keys(const Tensor& from, Value first, const Tile& to, bool clean) const {
-  if (page == 0) return copy(from.at(sequence, kv_head, first, 0), to);
-  const int run = std::gcd(page, keys);
-  if (run < least_run) {
-    for (const auto& [i, j] : parallel(keys, to.extent(1))) {
-      const Value key = first + i;
-      to(i, j) = from(select(key >= earliest_ && key < length, page_of(key), -1), key % page, kv_head, j);
-    }
+Place::Keys Place::find_keys(Value tile) const {
+  Keys found = {first_key(tile)};
+  for (int start = 0; page > 0 && run_ >= least_run && start < keys; start += run_)
+    found.pages.push_back(page_of(found.first + start));
+  return found;
+}
+
+void Place::load_keys(const Tensor& from, const Keys& which, const Tile& to, bool clean) const {
+  if (page == 0) return copy(from.at(sequence, kv_head, which.first, 0), to);
+  if (run_ < least_run) {
+    for (const auto& [i, j] : parallel(keys, to.extent(1)))
+      to(i, j) = from(page_of(which.first + i), max(which.first + i, 0) % page, kv_head, j);
     return;
   }
-  for (int start = 0; start < keys; start += run) {
-    const Value key = first + start, slot = run == page ? cast(i32, 0) : key % page;
-    const Value number = clean && windowed ? select(key + run > earliest_, page_of(key), -1) : page_of(key);
-    const Tensor slots = from.slice(number, clean ? Slice(span(0, slot + length - key)) : Slice(all), kv_head, all);
-    copy(slots.at(slot, 0), run == keys ? to : to.slice(span(start, run), all));
+  for (int start = 0; start < keys; start += run_) {
+    const Value key = which.first + start, slot = run_ == page ? cast(i32, 0) : max(key, 0) % page;
+    const Slice slots = clean && start + run_ == keys ? Slice(span(0, slot + length - key)) : Slice(all);
+    copy(from.slice(which.pages[start / run_], slots, kv_head, all).at(slot, 0),
+         run_ == keys ? to : to.slice(span(start, run_), all));
   }
 }
 

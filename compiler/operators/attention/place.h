@@ -33,8 +33,17 @@ class Place {
   /// The block's rows of a tensor whose axes start like those of `q`, as (head, token, ...). It ends where they do.
   Tensor own_rows(const Tensor& whole) const;
   void load_queries(const Tile& to) const;
-  /// Keys or values from `first` on. Where `clean`, what no query may see is zero, whatever the cache holds there.
-  void load_keys(const Tensor& from, Value first, const Tile& to, bool clean) const;
+
+  /// Where a tile of keys has several runs of slots, the last tile ends with the sequence's last run, so that no other
+  /// run needs a bound. The first tile may then start below 0.
+  Value first_key(Value tile) const { return tile * keys - lead_; }
+  struct Keys {
+    Value first;
+    std::vector<Value> pages = {};  // of each run
+  };
+  Keys find_keys(Value tile) const;
+  /// Loads keys or values. Where `clean`, what no query may see is zero, whatever the cache holds there.
+  void load_keys(const Tensor& from, const Keys& which, const Tile& to, bool clean) const;
 
   const int rows, keys, pack, tokens;  // of a tile
   const int page;                      // its slots, or 0 without pages
@@ -48,10 +57,15 @@ class Place {
   Value first_tile, key_tiles;  // in which a query may see a key
 
  private:
+  static constexpr int least_run = 8;  // of a page's slots that are worth a copy of their own
+
+  bool is_shifted() const { return run_ >= least_run && run_ < keys; }
+  /// -1 for a run that no query may see.
   Value page_of(Value key) const;
 
+  const int run_;
   const bool whole_packs_;  // whether `pack` divides a group of heads
-  Value slots_, width_, packs_, window_, batch_, earliest_;
+  Value slots_, width_, packs_, window_, batch_, earliest_, lead_;
   Tensor pages_, lengths_, starts_;
 };
 

@@ -1,7 +1,7 @@
 // The results of attention, and the kernel that makes them from the parts of split keys.
 #include "attention/results.h"
 
-#include <limits>
+#include <algorithm>
 #include <numbers>
 
 #include "attention/kernels.h"
@@ -30,9 +30,10 @@ Results::Row Results::finish(Value peak, Value total, Value head) const {
   return {select(total == 0, 0, factor / total), peak * unit + log(total)};
 }
 
-// Each block has one row, and each thread loads its feature of several parts at once.
+// A block has some features of one row. Its lanes share the parts, so that each loads little and the code is short.
 Kernel merge_kernel(const Params& p) {
-  const int parts = p.get("parts", 8), width = p.get("width", 128);
+  constexpr int warps = 4, run = 4;
+  const int parts = p.get("parts", 8), lanes = std::min(parts, 16), across = 32 / lanes, width = warps * across * run;
   return kernel("attention_merge", [&] {
     const Units units = {p.get("natural", false)};
     const bool ragged = p.get("ragged", false);
@@ -41,35 +42,33 @@ Kernel merge_kernel(const Params& p) {
     const Tensor peaks = input("peaks", f32, {S, B, H, M}), totals = input("totals", f32, {S, B, H, M});
     const Tensor starts = ragged ? input("q_starts", i32, {dim("ends")}) : Tensor();
     const Results results(p, units, {B, H, M}, E);
-    const auto [token, head, batch] = grid({M, H, B}, 128);
+    const auto [x, head, z] = grid({max(ceil_div(E, width), 1), H, B * M}, 32 * warps);
+    const Value batch = z / M, token = z % M;
 
     if_(ragged ? token >= starts(0) && token < starts(starts.extent(0) - 1) : Value(true), [&] {
+      const FragmentLayout layout = {.reg = {{run, 1, 1}, {parts / lanes, 0, lanes}},
+                                     .lane = {{across, 1, run}, {lanes, 0, 1}},
+                                     .warp = {{warps, 1, across * run}}};
+      const Tile sum = fragment(f32, {parts, width}, {"sum", layout}), merged = fragment(f32, {width}, {"merged"});
+      const Tile peak = fragment(f32, {parts}, {"peak"}), total = fragment(f32, {parts}, {"total"});
+      const Tile top = fragment(f32, {1}, {"top"}), all_parts = fragment(f32, {1}, {"all_parts"});
+      copy(sums.slice(all, batch, head, token, all).at(0, x * width), sum);
+      for (Value n : parallel(parts)) {
+        peak(n) = select(n < S, peaks(n, batch, head, token), -infinity);
+        total(n) = totals(n, batch, head, token);
+      }
+      reduce_max(peak, top, 0);
+      for (Value n : parallel(parts)) {
+        peak(n) = units.power(peak(n) - top(0));
+        total(n) *= peak(n);
+      }
+      for (const auto& [n, j] : parallel(parts, width)) sum(n, j) *= peak(n);
+      reduce_sum(total, all_parts, 0);
+      reduce_sum(sum, merged, 0);
       for (Value j : parallel(width)) {
-        Var top = var("top", f32, std::numeric_limits<float>::lowest()), all = var("total", f32, 0);
-        Var weighted = var("sum", f32, 0);
-        for (Value first : serial(0, S, parts)) {
-          struct Part {
-            Value peak, total, sum;
-          };
-          std::vector<Part> loaded;
-          Value next = top;
-          for (int n = 0; n < parts; ++n) {
-            const Value part = first + n, weight = totals(part, batch, head, token);
-            loaded.push_back({select(weight == 0, -infinity, peaks(part, batch, head, token)), weight,
-                              sums(part, batch, head, token, j)});
-            next = max(next, loaded.back().peak);
-          }
-          all *= units.power(top - next);
-          weighted *= units.power(top - next);
-          for (const Part& part : loaded) {
-            all += part.total * units.power(part.peak - next);
-            weighted += part.sum * units.power(part.peak - next);
-          }
-          top = next;
-        }
-        const Results::Row row = results.finish(top, all, head);
-        results.out(batch, head, token, j) = weighted * row.factor;
-        if (results.has_lse) if_(j == 0, [&] { results.lse(batch, head, token) = row.lse; });
+        const Results::Row row = results.finish(top(0), all_parts(0), head);
+        results.out(batch, head, token, x * width + j) = merged(j) * row.factor;
+        if (results.has_lse) if_(x * width + j == 0, [&] { results.lse(batch, head, token) = row.lse; });
       }
     });
   });

@@ -30,11 +30,12 @@ int pack_for(const AttentionProblem& problem, int rows) {
 
 int rows_for(const Machine& machine, const AttentionProblem& problem, int width) {
   // Each warp has 16 rows, and holds their scores, weights and results in registers.
-  if (width > 256) return machine.has_wgmma ? 64 : few_rows;
+  if (width > 256 && !machine.has_wgmma) return few_rows;
   if (problem.batch_invariant) return 64;
   const std::int64_t queries = problem.ragged ? ceil_div(problem.queries, max(problem.sequences, 1)) : problem.queries;
   const std::int64_t rows = queries * std::bit_ceil(static_cast<std::uint64_t>(problem.group));
   if (rows <= few_rows) return few_rows;
+  if (width > 256) return 64;
   const auto blocks = [&](int height) { return blocks_of(problem, height, pack_for(problem, height)); };
   const bool fills_machine = rows > 64 && blocks(128) * 2 > machine.sms;
   // With few features the exponentials take as long as the gemms, and a third warpgroup keeps both units busy.
@@ -46,7 +47,7 @@ int rows_for(const Machine& machine, const AttentionProblem& problem, int width)
 int shared_bytes(const Machine& machine, const AttentionProblem& problem, int rows, int keys, int stages) {
   const int d = tile_width(problem.features), e = problem.shares_keys ? 0 : tile_width(problem.results);
   const int slots = machine.version >= 80 ? stages : 1, widened = problem.cache_bits < 16 ? 2 * keys * (d + e) : 0;
-  const int other = machine.version == 75 || machine.has_wgmma || rows == few_rows ? 9 << 10 : 0;
+  const int other = machine.version == 75 || rows == few_rows || d > 256 ? 9 << 10 : machine.has_wgmma ? 2 << 10 : 0;
   return 2 * rows * d + slots * keys * (d + e) * problem.cache_bits / 8 + (rows > few_rows ? widened : 0) + other;
 }
 
@@ -57,19 +58,35 @@ Settings attention_tiles(const Machine& machine, const AttentionProblem& problem
   int rows = rows_for(machine, problem, e);
   if (shared_bytes(machine, problem, rows, 32, 2) > machine.shared_per_block && rows > 64) rows = 64;
   if (shared_bytes(machine, problem, rows, 16, 2) > machine.shared_per_block) rows = few_rows;
-  int keys = (machine.has_wgmma && rows > few_rows ? 128 : 64) / (e > 128 && rows > few_rows ? 2 : 1);
-  int stages = rows == few_rows && machine.version >= 80 ? 3 : 2;
+  const int pack = pack_for(problem, rows);
+  const std::int64_t blocks = blocks_of(problem, rows, pack);
+  int keys = (machine.has_wgmma ? 128 : 64) / (e > 128 ? 2 : 1), stages = 2;
+  if (rows == few_rows) keys = machine.version >= 80 && (d + e) * problem.cache_bits <= 2048 ? 128 : 64;
   const auto fits = [&] { return shared_bytes(machine, problem, rows, keys, stages) <= machine.shared_per_block; };
   while (keys > 16 && !fits()) keys /= 2;
+  // Few loads in flight serve a single wave best. With a third stage, two blocks share an SM in place of three.
+  const auto last_wave = [&](int places) {
+    return static_cast<double>((blocks - 1) % (places * machine.sms) + 1) / places;
+  };
+  if (rows == few_rows && blocks > 3 * machine.sms && last_wave(2) > last_wave(3) && !problem.batch_invariant)
+    stages = 3;
+  // Many short copies take the producer most of a trip, so it must start them earlier.
+  if (rows > few_rows && problem.paged && machine.has_wgmma) stages = 3;
   while (stages > 1 && !fits()) --stages;
+
+  using enum Schedule::Dispatch;
+  const bool lengths_vary = (problem.ragged || problem.masked) && machine.has_wgmma && blocks > machine.sms;
   return {{"block_m", rows},
           {"block_n", keys},
           {"block_d", d},
           {"block_e", e},
           {"stages", stages},
           {"threads", std::max(2 * rows, 128) * (e > 256 && rows > few_rows ? 2 : 1)},
-          {"pack", pack_for(problem, rows)},
-          {"dispatch", 0},
+          {"pack", pack},
+          {"dispatch", static_cast<int>(rows == few_rows ? first_free
+                                        : lengths_vary   ? by_ticket
+                                                         : automatic)},
+          {"warm_trips", rows == few_rows ? 1 : 0},
           {"splits", 0}};
 }
 
@@ -82,7 +99,10 @@ KeySplit split_keys(const Machine& machine, const AttentionProblem& problem, con
 
   const int bytes = shared_bytes(machine, problem, tiles["block_m"], tiles["block_n"], tiles["stages"]);
   const int places = machine.sms * std::clamp(machine.shared_per_sm / bytes, 1, 2);
-  const std::int64_t filling = std::min({places / blocks, problem.keys / short_part, std::int64_t{most_parts}});
+  // One block on each SM is enough, if few are left without.
+  const std::int64_t alone = machine.sms / blocks,
+                     wanted = alone * blocks * 8 >= 7 * machine.sms ? alone : places / blocks;
+  const std::int64_t filling = std::min({wanted, problem.keys / short_part, std::int64_t{most_parts}});
   // Where lengths are not known here, one long sequence must not be left to finish alone.
   const std::int64_t guarding = problem.paged ? std::min(most_rounds * places / blocks, problem.keys / long_part) : 1;
   if (guarding > 2 * filling && guarding > 1)

@@ -14,10 +14,11 @@ struct AttentionProblem {
   std::int64_t keys = 0;                                // the most that a query may see
   std::int64_t features = 0, results = 0;               // D and E
   int cache_bits = 16;
-  bool paged = false, ragged = false, shares_keys = false, batch_invariant = false;
+  bool paged = false, ragged = false, shares_keys = false, batch_invariant = false, masked = false;
 };
 
-/// `block_m`, `block_n`, `block_d`, `block_e`, `stages`, `threads`, `pack`, `dispatch`, and `splits` at 0.
+/// `block_m`, `block_n`, `block_d`, `block_e`, `stages`, `threads`, `pack`, `dispatch`, `warm_trips`, and `splits` at
+/// 0.
 Settings attention_tiles(const Machine& machine, const AttentionProblem& problem);
 
 /// The keys of a tile of queries are cut into `parts`, but none but the last has fewer than `least_trips`.

@@ -14,22 +14,27 @@ constexpr std::int64_t longest_side = 1 << 28;
 
 /// A column's codes lie in lines of 256 of K, and the lines of all columns for one such step lie together.
 constexpr int line_depth = 256;
-/// Each 128 of K are four runs, one for each lane of those that share a row of a tensor core's operand.
-constexpr int block_depth = 128;
+/// Each 128 of K are four words for each of the four lanes that share a row of a tensor core's operand. Those take
+/// turns at pairs of K, and a word holds four pairs: the first codes in its low half, and the second in its high half.
+constexpr int block_depth = 128, line_words = line_depth / 8;
 
-/// Where code `k` stands in its line, and the inverse. Lanes take turns at pairs of K.
-inline Value place_of_code(Value k) { return k / 128 * 128 + k / 2 % 4 * 32 + k / 8 % 16 * 2 + k % 2; }
-inline Value code_at(Value place) { return place / 128 * 128 + place / 2 % 16 * 8 + place / 32 % 4 * 2 + place % 2; }
+/// Where pair `p` of a line stands.
+inline Value word_of_pair(Value p) { return p / 64 * 16 + p % 4 * 4 + p / 16 % 4; }
+inline Value shift_of_pair(Value p) { return p / 4 % 4 * 4; }
+/// The inverse, for one of a line's nibbles.
+inline Value code_at(Value place) {
+  return place / 128 * 128 + place / 8 % 4 * 32 + place % 4 * 8 + place / 32 % 4 * 2 + place / 4 % 2;
+}
 
-/// A zero point above this could not be taken off exactly for nothing. Its group is stored mirrored: with the codes
-/// 15 - code and the scale's negative, so that its zero point is 15 - zero.
-constexpr int greatest_zero = 120;
+/// A code becomes a `bf16` as 128 more than itself, and above this a zero point plus 128 might not be one. Such a group
+/// is stored mirrored: with the codes 15 - code and the scale's negative, so that its zero point is 15 - zero.
+constexpr int greatest_zero = 128;
 
 /// The parts of the bytes. They follow each other without a gap. Scales beyond K and N are zero.
 struct PackedParts {
   explicit PackedParts(const PackedWeights& weights);
 
-  TensorView codes;                 // (steps, N, 256)
+  TensorView codes;                 // `u32` (steps, N, 32)
   TensorView scales;                // (2 steps, N rounded up to 16, times the scales in 128 of K)
   std::optional<TensorView> zeros;  // `u8`, like the scales
   std::optional<TensorView> rows;   // `i32` (K): the row of the source that each holds

@@ -61,7 +61,7 @@ void packed_gemm(const TensorView& a, const PackedWeights& weights, const Tensor
     if (const int depth = tiling["block_k"]; depth != block_depth && depth % line_depth != 0)
       check.refuse("params", fmt::format("has a block_k of {}, but it must be 128 or a multiple of 256", depth));
     if (tiling["block_n"] % 2 != 0) check.refuse("params", "has an odd block_n");
-    std::vector<Arg> arguments = {a, parts.codes, parts.scales};
+    std::vector<Arg> arguments = {a, number_bits(a.dtype()), parts.codes, parts.scales};
     if (parts.rows) {
       check.disjoint("out", out, "a", a);
       arguments[0] = launcher.temporary(a.dtype(), a.extents());

@@ -104,7 +104,7 @@ PackedParts::PackedParts(const PackedWeights& weights) {
         .reinterpreted(type)
         .restrided(extents, TensorView(weights.bytes().data(), type, extents).strides());
   };
-  codes = part(0, format.codes, {ceil_div(format.k, line_depth), format.n, line_depth});
+  codes = part(0, u32, {ceil_div(format.k, line_depth), format.n, line_words});
   scales = part(1, format.scales, scale_extents(format));
   if (format.has_zeros) zeros = part(2, u8, scale_extents(format));
   if (format.reordered) rows = part(3, i32, {format.k});

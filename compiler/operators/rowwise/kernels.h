@@ -1,4 +1,4 @@
-// The kernels behind `softmax` and `rms_norm`. Unless `looped`, `width` must cover a row and its skew.
+// The kernels behind `softmax` and `rms_norm`. Unless `looped`, `width` must cover a row, less its edges.
 //
 // With `skews` above 1, x and out are flat and start at a multiple of that many elements, as each tile then does. The
 // arguments begin with M, N, the elements before the first row, and the two distances between rows. Then come x, any

@@ -1,5 +1,8 @@
 #include "rowwise/rows.h"
 
+#include <algorithm>
+#include <bit>
+#include <numeric>
 #include <string>
 
 namespace kiln::ops {
@@ -49,36 +52,59 @@ Rows::Rows(const Params& p, bool weighted)
     x_ = x_.slice(place);
     out_ = out_.slice(place);
   }
+  if (flat) {
+    edges_ = fragment(in, {lines_, 2 * skews_}, {"edges", edge_layout(p.get("threads", 128) / 32)});
+    for (const auto& [i, j] : parallel(lines_, 2 * skews_)) edges_(i, j) = edge(/*of_x=*/true, i, j);
+  }
   if (!looped_) held_ = new_tile(f32, "held");
   if (phase_ == Phase::writing) held_ = load(chunk_);
   if (looped_ && phase_ == Phase::all && kept_ > 0) held_ = alloc_shared(in, {kept_, lines_, width_}, {.name = "held"});
 }
 
-Value Rows::skew(Value line) const {
-  return skews_ > 1 ? cast(i32, (row(line) * x_pitch_ + lead_) & (skews_ - 1)) : Value(0);
+// Each line's edges lie in a warp that has its other elements, as Kiln spreads those.
+std::optional<FragmentLayout> Rows::edge_layout(int warps) const {
+  const int in_line = std::min(width_ / skews_, 32), own = std::min(in_line, 2 * skews_),
+            lanes_down = 32 / std::max(in_line, 1);
+  const int warps_down = std::gcd(warps, std::max(lines_ / lanes_down, 1));
+  if (!std::has_single_bit(static_cast<unsigned>(in_line)) || lines_ % (lanes_down * warps_down) != 0)
+    return std::nullopt;
+  return FragmentLayout{
+      .reg = {{2 * skews_ / own, 1, own}, {lines_ / lanes_down / warps_down, 0, lanes_down * warps_down}},
+      .lane = {{own, 1, 1}, {in_line / own}, {lanes_down, 0, 1}},
+      .warp = {{warps_down, 0, lanes_down}, {warps / warps_down}}};
+}
+
+Value Rows::start(bool of_x, Value line) const { return row(line) * (of_x ? x_pitch_ : out_pitch_) + lead_; }
+
+Value Rows::head(Value line) const {
+  return skews_ > 1 ? cast(i32, -start(/*of_x=*/true, line)) & (skews_ - 1) : Value(0);
+}
+
+Value Rows::body(Value line) const {
+  return skews_ > 1 ? select(row(line) < rows_, (length_ - head(line)) & -skews_, 0) : length_;
 }
 
 Element Rows::element(bool of_x, Value chunk, Value line, Value j) const {
   const Tensor& whole = of_x ? x_ : out_;
   if (skews_ == 1) return whole(row(line), place(chunk, line, j));
-  const Value start = row(line) * (of_x ? x_pitch_ : out_pitch_) + lead_;
-  return whole((start & -skews_) + place(chunk, line, j));
+  const Value first = (start(of_x, line) + skews_ - 1) & -skews_;
+  return whole.slice(span(0, first + body(line)))(first + place(chunk, line, j));
 }
 
-Value Rows::is_inside(Value chunk, Value line, Value j) const {
-  const Value at = place(chunk, line, j);
-  return skews_ > 1 ? at >= skew(line) && at < skew(line) + length_ : at < length_;
+Value Rows::edge_column(Value line, Value j) const {
+  const Value column = select(j < skews_, j, head(line) + body(line) + j - skews_);
+  const Value is_own = looped_ ? line == 0 && chunk_ == 0 : row(line) < rows_;
+  return select(is_own && column < select(j < skews_, head(line), length_), column, -1);
 }
 
-void Rows::if_own(Value chunk, Value line, Value j, const std::function<void()>& access) const {
-  skews_ > 1 ? if_(row(line) < rows_ && is_inside(chunk, line, j), access) : access();
+Element Rows::edge(bool of_x, Value line, Value j) const {
+  const Value column = edge_column(line, j);
+  return (of_x ? x_ : out_)(select(column < 0, -1, start(of_x, line) + column));
 }
 
 Tile Rows::load(Value chunk) const {
   const Tile to = new_tile(x_.dtype(), "stored");
-  if (skews_ > 1) clear(to);
-  for (const auto& [i, j] : parallel(lines_, width_))
-    if_own(chunk, i, j, [&, i = i, j = j] { to(i, j) = element(/*of_x=*/true, chunk, i, j); });
+  for (const auto& [i, j] : parallel(lines_, width_)) to(i, j) = element(/*of_x=*/true, chunk, i, j);
   return to;
 }
 
@@ -86,11 +112,9 @@ void Rows::read(double padding, const std::function<void(Tile)>& visit,
                 const std::function<void(Tile, Tile)>& recall) const {
   const auto widen = [&](Value chunk, Tile from, Tile to) {
     for (const auto& [i, j] : parallel(lines_, width_))
-      to(i, j) = select(is_inside(chunk, i, j), cast(f32, from(i, j)), padding);
+      to(i, j) = select(place(chunk, i, j) < body(i), cast(f32, from(i, j)), padding);
     visit(to);
   };
-  if (!looped_) return widen(0, load(0), held_);
-  if (phase_ == Phase::measuring) return widen(chunk_, load(chunk_), new_tile(f32, "wide"));
   if (phase_ == Phase::writing) {
     constexpr int each = 32;
     for (Value start : serial(0, chunks(), lines_ * each)) {
@@ -104,11 +128,22 @@ void Rows::read(double padding, const std::function<void(Tile)>& visit,
     }
     return;
   }
-  for (Value chunk : serial(chunks())) {
-    const Tile stored = load(chunk);
-    if (kept_ > 0) if_(chunk < kept_, [&] { copy(stored, held_.slice(chunk, all, all)); });
-    widen(chunk, stored, new_tile(f32, "wide"));
+  if (!looped_) {
+    widen(0, load(0), held_);
+  } else if (phase_ == Phase::measuring) {
+    widen(chunk_, load(chunk_), new_tile(f32, "wide"));
+  } else {
+    for (Value chunk : serial(chunks())) {
+      const Tile stored = load(chunk);
+      if (kept_ > 0) if_(chunk < kept_, [&] { copy(stored, held_.slice(chunk, all, all)); });
+      widen(chunk, stored, new_tile(f32, "wide"));
+    }
   }
+  if (skews_ == 1) return;
+  const Tile wide = fragment(f32, edges_.shape(), {.name = "wide_edges"});
+  for (const auto& [i, j] : parallel(lines_, 2 * skews_))
+    wide(i, j) = select(edge_column(i, j) < 0, padding, cast(f32, edges_(i, j)));
+  visit(wide);
 }
 
 Tile Rows::merged(void (*reduce)(const Tile&, const Tile&, int, Here), Tile statistic) const {
@@ -132,11 +167,13 @@ bool Rows::keep(const Tile& first, const Tile& second) const {
 
 void Rows::write(const std::function<Value(Value, Value, Value)>& result) const {
   const auto store = [&](Value chunk, Tile from) {
-    for (const auto& [i, j] : parallel(lines_, width_)) {
-      const Value value = result(cast(f32, from(i, j)), i, place(chunk, i, j) - skew(i));
-      if_own(chunk, i, j, [&, i = i, j = j] { element(/*of_x=*/false, chunk, i, j) = value; });
-    }
+    for (const auto& [i, j] : parallel(lines_, width_))
+      element(/*of_x=*/false, chunk, i, j) = result(cast(f32, from(i, j)), i, head(i) + place(chunk, i, j));
   };
+  if (skews_ > 1) {
+    for (const auto& [i, j] : parallel(lines_, 2 * skews_))
+      edge(/*of_x=*/false, i, j) = result(cast(f32, edges_(i, j)), i, edge_column(i, j));
+  }
   if (!looped_ || phase_ == Phase::writing) return store(chunk_, held_);
   for (Value chunk : serial(chunks() - 1, kept_ - 1, -1)) store(chunk, load(chunk));
   if (kept_ == 0) return;

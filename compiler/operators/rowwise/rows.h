@@ -4,7 +4,7 @@
 #include <kiln/language.h>
 
 #include <functional>
-#include <vector>
+#include <optional>
 
 #include "rowwise/kernels.h"
 
@@ -13,7 +13,8 @@ namespace kiln::ops {
 /// The rows that a block serves, in tiles of `lines` by `width`. A tile holds whole rows, which are then read once. In
 /// the looped form it holds a chunk of one long row, folded so that each warp can reduce a line by itself. The first
 /// `kept` chunks then wait in shared memory, and the others are read again, the latest first, while L2 still has them.
-/// Where a row is split, each block has one chunk.
+/// Where a row is split, each block has one chunk. Of a row in a flat tensor, the tiles hold the whole pieces of 16
+/// bytes, and a small tile holds the edges around them.
 class Rows {
  public:
   /// Declares the arguments, up to `eps`.
@@ -37,16 +38,19 @@ class Rows {
 
  private:
   Tile new_tile(DType type, const char* name) const { return fragment(type, {lines_, width_}, {.name = name}); }
-  Value chunks() const { return ceil_div(ceil_div(length_ + skews_ - 1, width_), lines_); }
+  Value chunks() const { return ceil_div(ceil_div(length_, width_), lines_); }
   Value row(Value line) const { return looped_ ? first_ : first_ + line; }
   Value place(Value chunk, Value line, Value j) const { return looped_ ? (chunk * lines_ + line) * width_ + j : j; }
-  /// How far the row's start lies behind the tile's.
-  Value skew(Value line) const;
-  Value is_inside(Value chunk, Value line, Value j) const;
-  /// Keeps an access away from the neighbouring rows of a flat tensor.
-  void if_own(Value chunk, Value line, Value j, const std::function<void()>& access) const;
-  /// Of x, or else of out.
+  std::optional<FragmentLayout> edge_layout(int warps) const;
+  /// Of a row in flat x, or else in flat out.
+  Value start(bool of_x, Value line) const;
+  /// How many of a row's elements come before those that the tiles hold, and how many these are.
+  Value head(Value line) const;
+  Value body(Value line) const;
   Element element(bool of_x, Value chunk, Value line, Value j) const;
+  /// -1 where the tile of edges holds nothing.
+  Value edge_column(Value line, Value j) const;
+  Element edge(bool of_x, Value line, Value j) const;
   Tile load(Value chunk) const;
 
   int lines_, width_, kept_, skews_;
@@ -55,7 +59,7 @@ class Rows {
   Tensor x_, weight_, out_, statistics_;
   Value rows_, length_, first_, chunk_;
   Value lead_, x_pitch_, out_pitch_;
-  Tile held_;
+  Tile held_, edges_;
 };
 
 }  // namespace kiln::ops

@@ -20,7 +20,10 @@ constexpr int thread_elements = 32, least_threads = 128, widest_tile = 16384, lo
 
 Settings tiles_for(const Machine& machine, DType type, std::int64_t rows, std::int64_t length) {
   if (length <= widest_tile) {
-    const int width = static_cast<int>(std::bit_ceil(static_cast<unsigned>(max(length, 4))));
+    // Past what the fewest threads hold, a tile grows by quarters.
+    const int power = static_cast<int>(std::bit_ceil(static_cast<unsigned>(max(length, 4))));
+    const int step = power > least_threads * thread_elements ? power / 8 : power;
+    const int width = static_cast<int>(ceil_div(max(length, 1), step)) * step;
     const int threads = max(width / thread_elements, least_threads);
     return {{"looped", false}, {"lines", threads * thread_elements / width},
             {"width", width},  {"threads", threads},
@@ -30,9 +33,11 @@ Settings tiles_for(const Machine& machine, DType type, std::int64_t rows, std::i
     return {{"looped", true},           {"lines", 4}, {"width", 32 * thread_elements},
             {"threads", least_threads}, {"kept", 0},  {"split", true}};
   }
-  // One block for each SM, so that as much of a row as possible waits in shared memory.
-  constexpr int warps = 32, line_bytes = 2048;
-  const int kept = (machine.shared_per_block - 1024) / (warps * line_bytes);
+  // As much of a row as possible waits in shared memory. Where that leaves room, one block reads while another writes.
+  constexpr int line_bytes = 2048, short_row = 128 << 10;
+  const bool is_short = length * bit_width(type) / 8 <= short_row;
+  const int warps = is_short ? 8 : 32,
+            kept = (machine.shared_per_block - 1024) / (is_short ? 3 : 1) / (warps * line_bytes);
   return {{"looped", true},        {"lines", warps}, {"width", line_bytes * 8 / bit_width(type)},
           {"threads", 32 * warps}, {"kept", kept},   {"split", false}};
 }
@@ -86,7 +91,8 @@ std::optional<Flat> flattened(const TensorView& x, const TensorView& out, const 
   const int lead = lead_of(x);
   if (lead != lead_of(out) || (x.extent(0) > 1 && (x.stride(0) - out.stride(0)) % skews != 0)) return std::nullopt;
   const auto flat = [&](const TensorView& view) {
-    return view.restrided({lead + (view.extent(0) - 1) * view.stride(0) + view.extent(1)}, {1}, -lead);
+    return view.restrided({ceil_div(lead + (view.extent(0) - 1) * view.stride(0) + view.extent(1), skews) * skews}, {1},
+                          -lead);
   };
   const Flat made = {skews, lead, flat(x), flat(out)};
   if ((!is_in_place(x, out) && made.out.overlaps(made.x)) || (weight && made.out.overlaps(*weight)))
@@ -114,11 +120,10 @@ void launch_rows(std::string_view name, KernelMaker make, const TensorView& give
   Launcher::run(name, options, out, [&](Launcher& launcher) {
     // A configuration has one kernel for all that its alignment allows.
     std::optional<Flat> flat = options.configuration == nullptr ? flattened(x, out, weight) : std::nullopt;
-    const auto reach = [&] { return length + (flat ? flat->skews - 1 : 0); };
+    const auto reach = [&] { return flat ? length / flat->skews * flat->skews : length; };
     Settings tiles = launcher.choose(tiles_for(launcher.machine(), x.dtype(), rows, reach()), {x, out});
     const bool split = tiles.take("split") != 0 && tiles["looped"] != 0;
-    if (tiles["looped"] == 0 && reach() > tiles["width"]) flat.reset();
-    if (tiles["looped"] == 0 && length > tiles["width"]) {
+    if (tiles["looped"] == 0 && reach() > tiles["width"]) {
       check.refuse("x", fmt::format("has rows of {} elements, but 'width' is {}", length, tiles["width"]),
                    "raise it, or set 'looped'");
     }
@@ -136,7 +141,7 @@ void launch_rows(std::string_view name, KernelMaker make, const TensorView& give
     }
     if (!in_place) arguments.emplace_back(flat ? flat->out : out);
     if (split) {
-      const std::int64_t chunks = ceil_div(ceil_div(reach(), tiles["width"]), tiles["lines"]);
+      const std::int64_t chunks = ceil_div(ceil_div(length, tiles["width"]), tiles["lines"]);
       arguments.emplace_back(launcher.temporary(f32, {rows / max(x.extent(-2), 1), x.extent(-2), 2, chunks}));
     }
     if (weight) arguments.emplace_back(eps);

@@ -84,7 +84,7 @@ class Planner {
     if (!has_roles || schedule_.merge_in_cluster ||
         (schedule_.dispatch == Dispatch::automatic && !deals_its_own_work() && data_decides_length()))
       schedule_.dispatch = Dispatch::first_free;
-    if (schedule_.cluster == Schedule().cluster && schedule_.dispatch != Dispatch::first_free && fills_an_sm())
+    if (schedule_.cluster == Schedule().cluster && schedule_.dispatch < Dispatch::first_free && fills_an_sm())
       choose_pairs();
     form_cluster();
     if (schedule_.band == 0 && axes_.size() > 1 && axes_[0].common_bytes > 0 && axes_[1].common_bytes > 0)

@@ -122,9 +122,9 @@ template <class T, int N> KILN_INLINE void add_global(T* base, i64 offset, const
 // is no count at all, but for a chance of one in 2^54. The last to arrive leaves it at zero.
 constexpr u64 arrival_step = 0x8fbde20b0a4f6eafull;
 
-// @provides count_arrival
-// Whether this is the last of `count` arrivals. If so, all that the others published is visible.
-KILN_INLINE bool count_arrival(i64* counters, i32 index, i32 count) {
+// @provides number_arrival
+// Which of `count` arrivals this is, from 0 on. All that the earlier ones published is visible.
+KILN_INLINE i32 number_arrival(i64* counters, i32 index, i32 count) {
   constexpr u64 inverse_step = 0x289c07fea346a84full;
   u64* const counter = (u64*)global_bytes<MemoryUse::update, 1>(counters, index);
   u64 seen = add_and_acquire(counter, arrival_step);
@@ -134,9 +134,14 @@ KILN_INLINE bool count_arrival(i64* counters, i32 index, i32 count) {
       seen = atomicCAS(counter, expected, 0ull);
     seen = add_and_acquire(counter, arrival_step);
   }
-  if (seen * inverse_step != u64(count - 1)) return false;
-  *(volatile u64*)counter = 0;
-  return true;
+  if (seen * inverse_step == u64(count - 1)) *(volatile u64*)counter = 0;
+  return i32(seen * inverse_step);
+}
+
+// @provides count_arrival
+// Whether this is the last.
+KILN_INLINE bool count_arrival(i64* counters, i32 index, i32 count) {
+  return number_arrival(counters, index, count) == count - 1;
 }
 
 // @provides others_have_arrived

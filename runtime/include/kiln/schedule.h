@@ -18,6 +18,7 @@ struct Schedule {
     long_with_short,  // the same, in pairs from both ends of the grid's first axis
     back_and_forth,   // the same, with every other round backwards: for blocks that come longest first
     first_free,
+    by_ticket,  // persistent blocks that each draw their next from a counter in the workspace
   };
 
   /// The blocks along each axis of the grid that load their common tiles together: 1, 2, 4 or 8, and 8 at most in all.

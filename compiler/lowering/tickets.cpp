@@ -1,0 +1,57 @@
+// Lowers the loop over a block's work where it draws tickets. One thread of the producer draws each from a counter in
+// global memory, and hands it to both roles through a word of shared memory, with a "full" and an "empty" barrier.
+#include "compiler/analysis/liveness.h"
+#include "compiler/lowering/lowering.h"
+
+namespace kiln::compiler {
+
+using namespace mlir;
+
+namespace {
+
+// They are the last bytes of shared memory.
+struct Places {
+  explicit Places(const Lowering& lowering)
+      : word(lowering.program.shared_bytes - ticket_bytes), full(lowering.origin + (word + 8)), empty(full + 8) {}
+
+  int word;
+  Int full, empty;
+};
+
+}  // namespace
+
+void Lowering::set_up_tickets(tile::RolesOp roles) {
+  const Places places(*this);
+  emit.call("init_barrier", {places.full, emit.number(1)});
+  emit.call("init_barrier", {places.empty, emit.number(threads_of(roles) / layout::warp_size + roles.getWarps())});
+}
+
+Value Lowering::take_ticket(scf::ForOp loop, Int turn, Scope& scope) {
+  const Places places(*this);
+  const Int first = emit(scope[loop.getLowerBound()]), total = emit(scope[loop.getUpperBound()]), phase = turn & 1;
+  if (in_producer(loop)) {
+    emit.comment("draw the next piece of work");
+    emit.when(alone ? emit.truth(true) : equal(thread, 0), [&] {
+      const Value work = emit.variable(emit.getI32Type(), "drawn", first);
+      const int index = static_cast<int>(program.signature.arguments.size()) - 1;
+      const Value counter = parameter({runtime::Parameter::Kind::pointer, index},
+                                      simt::OpaqueType::get(emit.getContext(), "i64*"), "tickets");
+      // Each piece of work is followed by one draw, and the last leaves the counter at zero.
+      emit.when(turn > 0, [&] {
+        emit.set(work, emit(emit.call("number_arrival", {counter, emit.number(0), total}, emit.getI32Type())) +
+                           scope[loop.getStep()]);
+      });
+      emit.call("wait_barrier", {places.empty, phase ^ 1});
+      emit.call("store_shared", {emit.number(places.word), emit.get(work)});
+      emit.call("arrive", places.full.value);
+    });
+  }
+  emit.call("wait_barrier", {places.full, phase});
+  const Value work = named(emit.call("load_shared<i32>", emit.number(places.word).value, emit.getI32Type()), "work");
+  set_range(work, 0, std::numeric_limits<int>::max());
+  if (!alone) emit.call("sync_warp");
+  emit.when(alone ? emit.truth(true) : equal(lane(), 0), [&] { emit.call("arrive", places.empty.value); });
+  return work;
+}
+
+}  // namespace kiln::compiler
