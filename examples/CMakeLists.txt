@@ -15,3 +15,8 @@ foreach(source IN LISTS examples)
   set_tests_properties(example.${name} PROPERTIES LABELS examples TIMEOUT 600
                        ENVIRONMENT "KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache;KILN_VERIFY_PASSES=1")
 endforeach()
+
+# The Python tests run these hooks.
+file(GLOB hooks CONFIGURE_DEPENDS hooks/*.cpp)
+add_library(example_hooks OBJECT ${hooks})
+target_link_libraries(example_hooks PRIVATE kiln kiln_settings)

@@ -16,6 +16,7 @@ namespace kiln::ops {
 
 struct detail::HookState {
   struct Traced {
+    std::string_view name;
     DType type;
     std::vector<std::pair<DType, int>> tensors;  // with their ranks
     int id;
@@ -109,12 +110,13 @@ CheckedHook::CheckedHook(const Checks& check, const char* name, const Hook& hook
 
   using Traced = detail::HookState::Traced;
   if (const Traced* found = state.traced.find([&](const Traced& traced) {
-        return traced.type == type && std::ranges::equal(traced.tensors, hook.tensors(), {}, {}, kind_of);
+        return traced.name == name && traced.type == type &&
+               std::ranges::equal(traced.tensors, hook.tensors(), {}, {}, kind_of);
       })) {
     id_ = found->id;
     return;
   }
-  Traced traced = {type, {}, id_ = TracedHook::id_of(hook, type)};
+  Traced traced = {name, type, {}, id_ = TracedHook::id_of(hook, name, type)};
   std::ranges::transform(hook.tensors(), std::back_inserter(traced.tensors), kind_of);
   const std::scoped_lock lock(known().mutex);
   state.traced.add(std::move(traced));
@@ -125,12 +127,12 @@ std::span<const TensorView> CheckedHook::tensors() const {
 }
 
 void CheckedHook::check_unchanged() const {
-  if (hook_ == nullptr || TracedHook::id_of(*hook_, type_) == id_) return;
+  if (hook_ == nullptr || TracedHook::id_of(*hook_, name_, type_) == id_) return;
   throw Error(hook_->state().where, fmt::format("the hook given as '{}' has changed since its first call", name_),
               "capture by value, and pass what changes as a tensor");
 }
 
-int TracedHook::id_of(const Hook& hook, DType type) {
+int TracedHook::id_of(const Hook& hook, const char* name, DType type) {
   frontend::finish_params(/*check=*/false);
   const Kernel alone = kernel("hook", [&] {
     const Offer offer = {{scalar("x", type), scalar("partner", type)},
@@ -141,7 +143,7 @@ int TracedHook::id_of(const Hook& hook, DType type) {
                          scalar("query", i32),
                          scalar("key", i32)};
     const Tensor out = output("out", f64, {1});
-    const TracedHook traced(hook, "hook");
+    const TracedHook traced(hook, name);
     grid({1}, 32);
     for (Value i : parallel(1)) out(i) = traced(offer);
   });

@@ -1,4 +1,4 @@
-// Files of packed weights: the line "kiln-weights FORMAT DIGEST", and then the bytes.
+// Files of packed weights: the line "kiln-weights FORMAT DIGEST", and then the bytes, whose SHA-256 that is.
 #include <fmt/format.h>
 #include <kiln/ops/packed.h>
 
@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view magic = "kiln-weights";
 
 std::string header_of(const PackedFormat& format, std::string_view bytes) {
-  return fmt::format("{} {} {}\n", magic, format.str(), runtime::digest_of({format.str(), bytes}));
+  return fmt::format("{} {} {}\n", magic, format.str(), runtime::sha256(bytes));
 }
 
 Error refusal(const fs::path& file, std::string_view why) {

@@ -131,7 +131,7 @@ struct Lowering {
   void lower(tile::MeetOp meeting);
   void lower(tile::TradeOp trade);
   void lower_turn(mlir::Operation* op);
-  void set_up_tickets(tile::RolesOp roles);
+  void set_up_tickets(int reading_warps);
   /// The piece of work for that turn of the loop over the grid. It may lie past the end.
   mlir::Value take_ticket(mlir::scf::ForOp loop, Int turn, Scope& scope);
   /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.

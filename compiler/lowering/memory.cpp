@@ -167,6 +167,14 @@ SmallVector<Value> MemoryRun::with_mask(SmallVector<Value> values) const {
 
 Value MemoryRun::with_sign(Value value) const { return emit_.bitcast(value, emit_.run_type(element_, count_)); }
 
+Int MemoryRun::is_inside() const {
+  return room_.value && !aligned_.is(1) ? inside_ & (room_ >= count_) : emit_.truth(false);
+}
+
+Value MemoryRun::load_one(Int number) {
+  return emit_.bitcast(emit_.read("load_global", {pointer_, offset_ + number}, element_), tile::without_sign(element_));
+}
+
 Value MemoryRun::load() {
   const Type type = emit_.run_type(tile::without_sign(element_), count_);
   if (pointer_) {

@@ -33,6 +33,9 @@ class MemoryRun {
   Int is_whole() const { return whole_; }
   /// The same for cp.async, which can stop at an edge between any two bytes.
   Int suits_async() const { return bits_of(access_.memory) == 4 ? whole_ : aligned_; }
+  /// Whether all lie inside a tensor, where they may be misaligned. `load_one` then needs no bounds.
+  Int is_inside() const;
+  mlir::Value load_one(Int number);
   mlir::Value load();
   void store(mlir::Value value);
   mlir::Value atomic(tile::AtomicOp op, Scope& scope);

@@ -302,12 +302,17 @@ class Group {
                 store ? run.store(emit_.get(array, element, width)) : run.add(emit_.get(array, element, width));
               },
               [&] {
-                emit_.unrolled(width, 1, "part", [&](Int part) {
+                auto each = [&](function_ref<void(Int)> body) { emit_.unrolled(width, 1, "part", body); };
+                auto with_bounds = [&](Int part) {
                   at(element + part, [&](Scope& single) {
                     if (access.writes) return lowering_.lower_op(access.op, single);
                     emit_.set(array, MemoryRun(lowering_, single, access).load(), element + part);
                   });
-                });
+                };
+                emit_.branch(
+                    access.writes ? emit_.truth(false) : run.is_inside(),
+                    [&] { each([&](Int part) { emit_.set(array, run.load_one(part), element + part); }); },
+                    [&] { each(with_bounds); });
               });
         },
         plan.matrices || plan.picks ? &lane : nullptr);

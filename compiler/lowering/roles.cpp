@@ -70,6 +70,12 @@ int warps_per_signal(const Lowering& lowering, const RingState& state, Operation
   return meets ? warpgroup / layout::warp_size : 1;
 }
 
+// Whether the producer needs no more.
+bool is_one_thread(tile::RolesOp roles) {
+  return llvm::none_of(roles.getProducer().getOps(),
+                       [](Operation& op) { return holds<tile::ParallelOp, tile::MeetOp>(&op); });
+}
+
 void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
   Emitter& emit = lowering.emit;
   const int producers = static_cast<int>(roles.getWarps()), consumers = threads_of(roles) / layout::warp_size;
@@ -86,7 +92,8 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
         emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/true), readers});
       });
     }
-    if (lowering.schedule.dispatch == Schedule::Dispatch::by_ticket) lowering.set_up_tickets(roles);
+    if (lowering.schedule.dispatch == Schedule::Dispatch::by_ticket)
+      lowering.set_up_tickets(consumers + (is_one_thread(roles) ? 0 : producers));
     emit.call("fence_barrier_init");
     for (tile::FetchOp fetch : collect<tile::FetchOp>(roles)) {
       if (!fetch.getEdge() || (fetch.getUnseen() >> *fetch.getEdge() & 1) == 0) continue;
@@ -276,8 +283,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
       [&] {
         emit.comment("the producer fills the rings");
         resize("shrink", roles.getProducerRegisters().value_or(0));
-        alone = llvm::none_of(roles.getProducer().getOps(),
-                              [](Operation& op) { return holds<tile::ParallelOp, tile::MeetOp>(&op); });
+        alone = is_one_thread(roles);
         emit.when(roles.getIdleWarps() > 0 ? warp < (consumers + producers) / layout::warp_size : emit.truth(true),
                   [&] {
                     enter(consumers, producers);

@@ -18,12 +18,17 @@ struct Places {
   Int full, empty;
 };
 
+Value as_work(Value number) {
+  set_range(number, 0, std::numeric_limits<int>::max());
+  return named(number, "work");
+}
+
 }  // namespace
 
-void Lowering::set_up_tickets(tile::RolesOp roles) {
+void Lowering::set_up_tickets(int reading_warps) {
   const Places places(*this);
   emit.call("init_barrier", {places.full, emit.number(1)});
-  emit.call("init_barrier", {places.empty, emit.number(threads_of(roles) / layout::warp_size + roles.getWarps())});
+  emit.call("init_barrier", {places.empty, emit.number(reading_warps)});
 }
 
 Value Lowering::take_ticket(scf::ForOp loop, Int turn, Scope& scope) {
@@ -31,26 +36,26 @@ Value Lowering::take_ticket(scf::ForOp loop, Int turn, Scope& scope) {
   const Int first = emit(scope[loop.getLowerBound()]), total = emit(scope[loop.getUpperBound()]), phase = turn & 1;
   if (in_producer(loop)) {
     emit.comment("draw the next piece of work");
+    const Value drawn = emit.variable(emit.getI32Type(), "drawn", first);
     emit.when(alone ? emit.truth(true) : equal(thread, 0), [&] {
-      const Value work = emit.variable(emit.getI32Type(), "drawn", first);
       const int index = static_cast<int>(program.signature.arguments.size()) - 1;
       const Value counter = parameter({runtime::Parameter::Kind::pointer, index},
                                       simt::OpaqueType::get(emit.getContext(), "i64*"), "tickets");
       // Each piece of work is followed by one draw, and the last leaves the counter at zero.
       emit.when(turn > 0, [&] {
-        emit.set(work, emit(emit.call("number_arrival", {counter, emit.number(0), total}, emit.getI32Type())) +
-                           scope[loop.getStep()]);
+        emit.set(drawn, emit(emit.call("number_arrival", {counter, emit.number(0), total}, emit.getI32Type())) +
+                            scope[loop.getStep()]);
       });
       emit.call("wait_barrier", {places.empty, phase ^ 1});
-      emit.call("store_shared", {emit.number(places.word), emit.get(work)});
+      emit.call("store_shared", {emit.number(places.word), emit.get(drawn)});
       emit.call("arrive", places.full.value);
     });
+    if (alone) return as_work(emit.get(drawn));
   }
   emit.call("wait_barrier", {places.full, phase});
-  const Value work = named(emit.call("load_shared<i32>", emit.number(places.word).value, emit.getI32Type()), "work");
-  set_range(work, 0, std::numeric_limits<int>::max());
-  if (!alone) emit.call("sync_warp");
-  emit.when(alone ? emit.truth(true) : equal(lane(), 0), [&] { emit.call("arrive", places.empty.value); });
+  const Value work = as_work(emit.call("load_shared<i32>", emit.number(places.word).value, emit.getI32Type()));
+  emit.call("sync_warp");
+  emit.when(equal(lane(), 0), [&] { emit.call("arrive", places.empty.value); });
   return work;
 }
 

@@ -69,6 +69,7 @@ void unswitch_masks(tile::KernelOp kernel);
 void expand_fetches(tile::KernelOp kernel);
 void mark_edges(tile::KernelOp kernel);
 void warm_cache(tile::KernelOp kernel);
+void read_ahead(tile::KernelOp kernel);
 void plan_registers(tile::KernelOp kernel);
 void defer_stores(tile::KernelOp kernel);
 void check_layouts(tile::KernelOp kernel);

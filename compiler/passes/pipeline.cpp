@@ -80,6 +80,7 @@ ArrayRef<Pass> tile_passes() {
       {"expand-fetches", "Spell out each fetch and its fallback", expand_fetches},
       {"mark-edges", "Find the fetches that need not fill the same zeros again", mark_edges},
       {"warm-cache", "Ask L2 for the first tiles while the kernel before still runs", warm_cache},
+      {"read-ahead", "Let the producer read its numbers one trip early", read_ahead},
       {"plan-registers", "Share an SM's registers among blocks and roles", plan_registers},
       {"defer-stores", "Store a block's results during the next one's gemms", defer_stores},
       {"check-layouts", "Verify that every thread holds what it uses", check_layouts},

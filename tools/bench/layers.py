@@ -31,3 +31,6 @@ def model_shapes(seed: int, layers: Sequence[tuple[int, int]] = LAYERS) -> Itera
         yield "fp4", tokens(1, 1024), n, k
     for m, n, k in DEEPGEMM:
         yield "deepgemm", m, n, k
+    for n, k in layers[1:3]:
+        for m in (1, tokens(2, 16), tokens(40, 64), tokens(200, 1000)):
+            yield "w4_few" if m <= 16 else "w4_many", m, n, k

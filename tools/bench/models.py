@@ -10,53 +10,17 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import kiln
-from cases import BF16, Case, Inputs, block_scaled_gemm, empty, gemm, microscaled_gemm, rand
+from cases import Case, block_scaled_gemm, gemm, microscaled_gemm
 from layers import model_shapes
+from serving import attention_and_hook_cases, int4_gemm
 from yardstick import report, warm_up
 
 ROUNDS = 16
-# (sequences, keys of each, query heads, key heads, features)
-DECODES = [
-    (1, 4096, 32, 8, 128),
-    (1, 32768, 32, 8, 128),
-    (3, 20000, 28, 4, 128),
-    (8, 8192, 64, 8, 64),
-    (64, 2048, 32, 8, 128),
-]
-
-
-def one_query(batch: int, keys: int, heads: int, groups: int, dim: int) -> Case:
-    def make() -> Inputs:
-        q, k, v = (
-            rand(batch, count, length, dim, dtype=BF16)
-            for count, length in ((heads, 1), (groups, keys), (groups, keys))
-        )
-        return Inputs(q=q, k=k, v=v, out=empty(batch, heads, 1, dim, dtype=BF16))
-
-    def through(backend: SDPBackend, x: Inputs) -> torch.Tensor:
-        with sdpa_kernel(backend):
-            return F.scaled_dot_product_attention(x.q, x.k, x.v, enable_gqa=True)
-
-    return Case(
-        "one_query",
-        f"{batch}x{keys} keys, {heads}/{groups}x{dim}",
-        4.0 * batch * heads * keys * dim,
-        make,
-        lambda x: (x.q.view(batch, groups, -1, dim).float() @ x.k.float().mT / dim**0.5).softmax(-1) @ x.v.float(),
-        {
-            "cuDNN": partial(through, SDPBackend.CUDNN_ATTENTION),
-            "Flash-2": partial(through, SDPBackend.FLASH_ATTENTION),
-        },
-        lambda ops, x: ops.attention(x.q, x.k, x.v, x.out),
-    )
 
 
 def model_cases(seed: int) -> Iterator[Case]:
@@ -65,9 +29,11 @@ def model_cases(seed: int) -> Iterator[Case]:
             yield replace(block_scaled_gemm(m, n, k), family=family)
         elif family == "fp4":
             yield replace(microscaled_gemm(m, n, k, "nv16"), family=family)
+        elif family.startswith("w4"):
+            yield int4_gemm(family, m, n, k)
         else:
             yield gemm(family, m, n, k)
-    yield from (one_query(*sizes) for sizes in DECODES)
+    yield from attention_and_hook_cases()
 
 
 def main() -> None:

@@ -46,5 +46,8 @@ def survey_cases() -> Iterator[Case]:
     for sizes, causal in product(heads, (False, True)):
         case = cases.attention(*sizes, causal)
         yield replace(case, peers={"cuDNN": case.peers["cuDNN"]})
-    for rows, op in product(((65536, 768), (16384, 5120), (4096, 32000), (1024, 50257)), ("softmax", "rms_norm")):
-        yield cases.rowwise(op, *rows)
+    aligned = ((65536, 768), (16384, 5120), (4096, 32000))
+    misaligned = ((65536, 1001), (16384, 4099), (4096, 20001), (1024, 50257))
+    for family, shapes in (("rowwise", aligned), ("misaligned", misaligned), ("few_rows", ((1, 151936), (64, 151936)))):
+        for rows, op in product(shapes, ("softmax", "rms_norm")):
+            yield replace(cases.rowwise(op, *rows), family=family)

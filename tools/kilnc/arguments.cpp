@@ -8,6 +8,7 @@
 
 #include "runtime/launch/tape.h"
 #include "runtime/support/suggest.h"
+#include "tools/kilnc/arrays.h"
 #include "tools/kilnc/files.h"
 #include "tools/kilnc/numbers.h"
 #include "tools/kilnc/request.h"
@@ -62,17 +63,7 @@ Arg parse_scalar(const Argument& argument, const std::string& text) {
 
 NpyArray load(const Argument& argument, const std::string& path) {
   NpyArray array = parse_npy(read_file(path), path);
-  const NpyType wanted = NpyType::of(argument.type);
-  // Libraries that add bf16 and fp8 to NumPy save them as plain bytes.
-  const bool as_bits = wanted.kind == 'u' && (is_float(argument.type) || bit_width(argument.type) == 4);
-  const bool plain_bytes = as_bits && bit_width(argument.type) > 4 && array.type == NpyType{'V', wanted.bytes};
-  if (array.type != wanted && !plain_bytes) {
-    throw Error(
-        argument.where,
-        fmt::format("{} is {}, but {} holds {}", argument.name, dtype_name(argument.type), path, array.type.name()),
-        as_bits ? fmt::format("NumPy lacks {}, so save its bits as {}", dtype_name(argument.type), wanted.name())
-                : fmt::format("save it after .astype(numpy.{})", wanted.name()));
-  }
+  check_stored_type(array, path, argument.name, argument.type, argument.where);
   if (array.shape.size() != argument.extents.size()) {
     throw Error(argument.where, fmt::format("{} has rank {}, but {} has shape ({})", argument.name,
                                             argument.extents.size(), path, fmt::join(array.shape, ", ")));
@@ -89,20 +80,6 @@ std::map<int, std::int64_t> given_dims(const Signature& signature, const Binding
     if (dims[index] < 0) throw UsageError(fmt::format("{} is a dim, but '{}' is not a size", name, bindings.at(name)));
   }
   return dims;
-}
-
-std::vector<std::int64_t> stored_shape(const TensorView& view) {
-  std::vector<std::int64_t> shape(view.extents().begin(), view.extents().end());
-  if (bit_width(view.dtype()) == 4 && !shape.empty()) shape.back() -= shape.back() / 2;
-  return shape;
-}
-
-/// Fills `array` with NaN where its type has one, else with a pattern that no sound result is likely to be.
-void poison(const Array& array) {
-  std::size_t bytes = NpyType::of(array.dtype()).bytes;
-  for (const std::int64_t extent : stored_shape(array)) bytes *= extent;
-  const auto pattern = static_cast<std::byte>(is_float(array.dtype()) ? 0xff : array.dtype() == boolean ? 1 : 0xa5);
-  array.device().write(array, std::vector<std::byte>(bytes, pattern));
 }
 
 }  // namespace
@@ -149,11 +126,7 @@ Arguments::Arguments(const Signature& signature, const Bindings& bindings, const
 
 void Arguments::save() const {
   Files files;
-  for (const auto& [path, array] : results_) {
-    const std::vector<std::byte> bytes = array.device().read(array);
-    const std::string_view data(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    files.emplace_back(path, format_npy({NpyType::of(array.dtype()), stored_shape(array), std::string(data)}));
-  }
+  for (const auto& [path, array] : results_) files.emplace_back(path, npy_of(array));
   write_files(files);
 }
 

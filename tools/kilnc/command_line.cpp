@@ -1,6 +1,7 @@
 // Reads the command line. Everything that is wrong whatever the file holds is found here, before anything is built.
 #include <fmt/format.h>
 #include <kiln/error.h>
+#include <kiln/ops/by_name.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -24,8 +25,9 @@ struct Manual {
   const char *name, *purpose, *examples;
 };
 
-constexpr Manual emit_manual = {"kilnc", "Compiles a Kiln kernel. `kilnc run` runs one, and `kilnc tune` tunes one.",
-                                R"(Examples:
+constexpr Manual emit_manual = {
+    "kilnc", "Compiles a Kiln kernel. `kilnc run` runs one, `kilnc tune` tunes one, and `kilnc op` takes an operator.",
+    R"(Examples:
   kilnc matmul.cpp --arch sm_80 -D block_m=64           print the CUDA source
   kilnc matmul.cpp --emit report                        what the compiler chose, and why
   kilnc matmul.cpp --emit html -o matmul.html           the same as a page, with pictures
@@ -46,6 +48,12 @@ constexpr Manual tune_manual = {
     "kilnc tune", "Tries each combination of parameters, checks its result, and records the fastest.", R"(Examples:
   kilnc tune matmul.cpp -D block_n=64,128,256 -D stages=2,3,4 A=a.npy B=b.npy
   kilnc tune matmul.cpp -D in=bf16 -D block_k=32,64 -o tuned.json A=a.npy B=b.npy)"};
+
+constexpr Manual op_manual = {"kilnc op", "Prints the kernels of an operator's call, or runs it on files.", R"(Examples:
+  kilnc op gemm a=bf16:16x4096 b=bf16:28672x4096.T out=bf16:16x14336 --hooks mlp.cpp epilogue=swiglu --emit report
+  kilnc op attention q=q.npy k=k.npy v=v.npy out=f16:1x8x512x64:out.npy --hooks masks.cpp mask=same mask.0=ids.npy
+
+A tensor is TYPE:SHAPE, or [TYPE:]FILE.npy, or for a new output TYPE:SHAPE:FILE.npy. A last .T transposes it.)"};
 
 /// Splits `NAME=VALUE`, the form that `what` must have.
 std::pair<std::string, std::string> split_pair(const std::string& text, std::string_view what) {
@@ -88,6 +96,7 @@ class Parser {
   explicit Parser(Command command)
       : manual_(command == Command::run    ? run_manual
                 : command == Command::tune ? tune_manual
+                : command == Command::op   ? op_manual
                                            : emit_manual),
         app_(manual_.purpose, manual_.name) {
     request_.command = command;
@@ -96,6 +105,10 @@ class Parser {
     app_.set_version_flag("--version", "kilnc " KILNC_VERSION, "Print the version and exit");
     app_.get_formatter()->column_width(28);
     app_.allow_extras();
+    if (command == Command::op) {
+      add_operator_options();
+      return;
+    }
     add_kernel_options();
     if (command != Command::emit) add_device_options();
     if (command == Command::tune) {
@@ -116,7 +129,10 @@ class Parser {
       throw UsageError(error.what());
     }
     refuse_extras();
-    if (file_.empty()) throw UsageError(fmt::format("no FILE is given\n  help: see {} --help", manual_.name));
+    if (request_.command == Command::op) {
+      check_choice("operator", request_.operator_name, ops::operator_names());
+    } else if (file_.empty())
+      throw UsageError(fmt::format("no FILE is given\n  help: see {} --help", manual_.name));
     request_.file = file_;
     read_parameters();
     read_archs();
@@ -155,6 +171,19 @@ class Parser {
         "--no-cache", [&] { request_.compile.cache = false; }, "Build FILE, run the passes and NVRTC afresh");
   }
 
+  void add_operator_options() {
+    option("OPERATOR", request_.operator_name, " ", "Its name, such as gemm")->required();
+    option("--hooks", file_, "FILE", "A .cpp file with KILN_EXPORT_HOOKs");
+    option("-D", defines_, "NAME=VALUE", "Overrides one of the operator's choices");
+    option("-I", request_.include_folders, "FOLDER", "Searches FOLDER for the headers of FILE");
+    option("--arch", request_.archs, "ARCH", "The target; by default sm_90a, or the GPU's own when running on one");
+    add_device_options();
+    option("--emit", request_.emit, "KIND", "cuda (default without files), ptx, cubin, report or html");
+    option("--launch", request_.launch, "NUMBER", "Which launch to emit, if the call has several")
+        ->check(CLI::PositiveNumber);
+    option("-o,--output", output_, "PATH", "Where --emit writes; by default standard output");
+  }
+
   void add_output_options() {
     if (request_.command == Command::emit) {
       request_.emit = "cuda";
@@ -172,7 +201,9 @@ class Parser {
   }
 
   void add_device_options() {
-    app_.add_option("ARGUMENTS", bindings_, "NAME=FILE.npy for a tensor; NAME=NUMBER for a scalar or a dim")
+    app_.add_option("ARGUMENTS", bindings_,
+                    request_.command == Command::op ? "NAME=TENSOR, NAME=HOOK, or NAME=VALUE for an option"
+                                                    : "NAME=FILE.npy for a tensor; NAME=NUMBER for a scalar or a dim")
         ->option_text("...");
     DeviceOptions& device = request_.device_options;
     option("--device", request_.device, "DEVICE", "gpu, emulator or reference; by default the GPU if there is one");
@@ -200,7 +231,8 @@ class Parser {
       }
       check_choice("option", word.substr(0, word.find('=')), names);
     }
-    if (!fs::exists(file_) && !fs::path(file_).has_extension()) check_choice("command", file_, {"run", "tune"});
+    if (request_.command != Command::op && !fs::exists(file_) && !fs::path(file_).has_extension())
+      check_choice("command", file_, {"run", "tune", "op"});
     throw UsageError(fmt::format("'{}' was not expected{}", word,
                                  word.find('=') == std::string::npos
                                      ? ": kilnc takes one FILE"
@@ -246,8 +278,9 @@ class Parser {
     if (request_.command == Command::emit || !kind.empty()) {
       Words kinds = {"cuda", "ptx", "cubin", "mlir", "report", "html"};
       if (request_.command == Command::emit) kinds.emplace_back("lib");
+      if (request_.command == Command::op) std::erase(kinds, "mlir");
       check_choice("--emit kind", kind, kinds);
-    } else if (!output_.empty()) {
+    } else if (!output_.empty() && request_.command != Command::op) {
       throw UsageError("-o needs --emit; a tensor's file is given as NAME=FILE.npy");
     }
     if (kind == "lib" && request_.output.empty()) throw UsageError("--emit lib needs -o FOLDER");
@@ -280,7 +313,10 @@ class Parser {
 
 std::optional<Request> parse_command_line(std::vector<std::string> words) {
   const std::string first = words.empty() ? "" : words.front();
-  const Command command = first == "run" ? Command::run : first == "tune" ? Command::tune : Command::emit;
+  const Command command = first == "run"    ? Command::run
+                          : first == "tune" ? Command::tune
+                          : first == "op"   ? Command::op
+                                            : Command::emit;
   if (command != Command::emit) words.erase(words.begin());
   return Parser(command).parse(std::move(words));
 }

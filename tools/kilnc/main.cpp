@@ -12,8 +12,14 @@ namespace {
 
 void perform(const Request& request) {
   using enum Request::Command;
-  protect(request.file, "the kernel's file");
+  if (!request.file.empty()) protect(request.file, "the kernel's file");
   if (std::filesystem::is_regular_file(request.output)) claim(request.output, "-o");
+  if (request.command == op) {
+    std::set<std::filesystem::path> headers;
+    if (!request.file.empty()) jit::build_source(request.file, request.include_folders, /*cache=*/true, &headers);
+    for (const std::filesystem::path& header : headers) protect(header, "a header of the kernel's file");
+    return call_operator(request);
+  }
   const jit::KernelFile file(request.file, request.include_folders, request.compile.cache);
   for (const std::filesystem::path& header : file.headers()) protect(header, "a header of the kernel's file");
   if (request.command == tune) return kilnc::tune(request, file);

@@ -22,7 +22,7 @@ class UsageError : public std::runtime_error {
 };
 
 struct Request {
-  enum class Command : std::uint8_t { emit, list, run, tune };
+  enum class Command : std::uint8_t { emit, list, run, tune, op };
 
   Command command = Command::emit;
   std::filesystem::path file;
@@ -40,6 +40,9 @@ struct Request {
   DeviceOptions device_options;
   std::map<std::string, std::string> bindings;  // NAME=FILE.npy and NAME=NUMBER
 
+  std::string operator_name;
+  int launch = 0;  // which of an operator's to emit, from 1 on
+
   std::vector<std::pair<std::string, std::vector<std::string>>> choices;  // the values to try for each parameter
   std::filesystem::path records;
   double tolerance = -1;  // below 0: the tuner's default
@@ -50,9 +53,13 @@ std::optional<Request> parse_command_line(std::vector<std::string> words);
 
 /// Writes `kernel` in the form that `request.emit` names.
 void emit(const Request& request, const Kernel& kernel);
+/// The same in two steps, for all forms but a stored kernel and a library.
+std::string render(const Request& request, const Compiled& compiled);
+void write_output(const Request& request, const std::string& bytes);
 /// The device that the request names. If it left the choice open, this says which it is.
 Device choose_device(const Request& request);
 void run(const Request& request, const Kernel& kernel);
+void call_operator(const Request& request);
 void tune(const Request& request, const jit::KernelFile& file);
 
 }  // namespace kiln::kilnc

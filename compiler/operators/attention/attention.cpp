@@ -47,8 +47,8 @@ std::vector<Description> paged_configurations(const Machine& machine) {
     constexpr int sequences = 3, kv_heads = 2, group = 4, features = 128, keys = 160;
     const int queries = ragged ? 70 : sequences;
     const Sizes rows = {queries, kv_heads * group, features}, slots = {keys / page + 1, page, kv_heads, features};
-    AttentionProblem problem = {sequences, kv_heads, group,    ragged ? 1 << 20 : 1,
-                                keys,      features, features, bit_width(cache)};
+    AttentionProblem problem = {sequences, kv_heads,         group, ragged ? 1 << 20 : 1, keys, features,
+                                features,  bit_width(cache), page};
     problem.ragged = ragged;
     Description made = {{{"q", type, rows},
                          {"k", cache, slots},

@@ -52,7 +52,7 @@ AttentionProblem problem_of(const Checks& check, const AttentionCall& call, cons
           .features = call.q.extent(3),
           .results = call.v.extent(3),
           .cache_bits = bit_width(call.k.dtype()),
-          .paged = paged,
+          .page = paged ? call.k.extent(1) : 0,
           .ragged = call.q_starts.has_value(),
           .shares_keys = call.v.data() == call.k.data() && call.v.strides() == call.k.strides() &&
                          call.v.memory() == call.k.memory() && call.v.extent(3) <= call.k.extent(3),
@@ -115,7 +115,7 @@ void launch_attention(const AttentionCall& call, const Options& options) {
 
     const Settings place = {{"in", call.q.dtype()},
                             {"cache", call.k.dtype()},
-                            {"page", problem.paged ? static_cast<int>(call.k.extent(1)) : 0},
+                            {"page", static_cast<int>(problem.page)},
                             {"ragged", problem.ragged},
                             {"one_query", one_query},
                             {"causal", causal},
@@ -147,7 +147,7 @@ void launch_attention(const AttentionCall& call, const Options& options) {
       const std::int64_t down =
           problem.ragged ? problem.queries / tokens + problem.sequences : ceil_div(problem.queries, tokens);
       const std::int64_t room = ceil_div(problem.keys, tiles["block_n"]) + 3;
-      const bool by_batch = problem.paged || mask.count(Takes::batch) > 0, by_head = mask.count(Takes::head) > 0;
+      const bool by_batch = problem.page > 0 || mask.count(Takes::batch) > 0, by_head = mask.count(Takes::head) > 0;
       const TensorView lists = launcher.temporary(i32, {by_batch ? batches : 1, by_head ? heads : 1, down, room});
       (listing = arguments).emplace_back(lists);
       visits = lists.restrided({batches, heads, down, room},

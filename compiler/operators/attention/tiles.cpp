@@ -71,7 +71,7 @@ Settings attention_tiles(const Machine& machine, const AttentionProblem& problem
   if (rows == few_rows && blocks > 3 * machine.sms && last_wave(2) > last_wave(3) && !problem.batch_invariant)
     stages = 3;
   // Many short copies take the producer most of a trip, so it must start them earlier.
-  if (rows > few_rows && problem.paged && machine.has_wgmma) stages = 3;
+  if (rows > few_rows && problem.page % keys != 0 && machine.has_wgmma) stages = 3;
   while (stages > 1 && !fits()) --stages;
 
   using enum Schedule::Dispatch;
@@ -99,12 +99,16 @@ KeySplit split_keys(const Machine& machine, const AttentionProblem& problem, con
 
   const int bytes = shared_bytes(machine, problem, tiles["block_m"], tiles["block_n"], tiles["stages"]);
   const int places = machine.sms * std::clamp(machine.shared_per_sm / bytes, 1, 2);
-  // One block on each SM is enough, if few are left without.
+  // One block on each SM is enough, if few are left without and a trip has few copies to issue.
   const std::int64_t alone = machine.sms / blocks,
-                     wanted = alone * blocks * 8 >= 7 * machine.sms ? alone : places / blocks;
+                     wanted = alone * blocks * 8 >= 7 * machine.sms &&
+                                      tiles["block_n"] <= 4 * (problem.page > 0 ? problem.page : INT32_MAX)
+                                  ? alone
+                                  : places / blocks;
   const std::int64_t filling = std::min({wanted, problem.keys / short_part, std::int64_t{most_parts}});
   // Where lengths are not known here, one long sequence must not be left to finish alone.
-  const std::int64_t guarding = problem.paged ? std::min(most_rounds * places / blocks, problem.keys / long_part) : 1;
+  const std::int64_t guarding =
+      problem.page > 0 ? std::min(most_rounds * places / blocks, problem.keys / long_part) : 1;
   if (guarding > 2 * filling && guarding > 1)
     return {static_cast<int>(std::min<std::int64_t>(guarding, most_parts)),
             filling > 1 ? 1 : long_part / tiles["block_n"]};

@@ -14,7 +14,8 @@ struct AttentionProblem {
   std::int64_t keys = 0;                                // the most that a query may see
   std::int64_t features = 0, results = 0;               // D and E
   int cache_bits = 16;
-  bool paged = false, ragged = false, shares_keys = false, batch_invariant = false, masked = false;
+  std::int64_t page = 0;  // its slots, if there are pages
+  bool ragged = false, shares_keys = false, batch_invariant = false, masked = false;
 };
 
 /// `block_m`, `block_n`, `block_d`, `block_e`, `stages`, `threads`, `pack`, `dispatch`, `warm_trips`, and `splits` at

@@ -69,21 +69,23 @@ void multiply(const TensorView& a, const TensorView& b, const TensorView& out, c
   const TensorView columns = ending.by_partner(b);
   Launcher::run("gemm", options.call, out, [&](Launcher& launcher) {
     const bool batched = a.rank() == 3, tf32 = options.tf32 && a.dtype() == f32;
-    const GemmProblem problem = {a.extent(-2),
-                                 b.extent(-1),
-                                 a.extent(-1),
-                                 batched ? a.extent(0) : 1,
-                                 a.dtype(),
-                                 out.dtype(),
-                                 tf32,
-                                 a.stride(-1) == 1,
-                                 b.stride(-2) == 1,
-                                 straddling_of(a, b),
-                                 has_aligned_rows(a, b),
-                                 a.dtype() == e4m3 || a.dtype() == e5m2 ? Sums::promoted : Sums::plain,
-                                 ending.is_gated(),
-                                 options.batch_invariant};
+    GemmProblem problem = {a.extent(-2),
+                           b.extent(-1),
+                           a.extent(-1),
+                           batched ? a.extent(0) : 1,
+                           a.dtype(),
+                           out.dtype(),
+                           tf32,
+                           a.stride(-1) == 1,
+                           b.stride(-2) == 1,
+                           straddling_of(a, b),
+                           has_aligned_rows(a, b),
+                           a.dtype() == e4m3 || a.dtype() == e5m2 ? Sums::promoted : Sums::plain,
+                           ending.is_gated(),
+                           options.batch_invariant};
     if (options.batch_invariant) launcher.ignore_records();
+    // The reference rounds after each step along K, so there the tile must not depend on M.
+    if (options.batch_invariant && launcher.device().kind() == Device::Kind::reference) problem.m = problem.batch = 64;
     const Settings tiling =
         launcher.choose(choose_gemm(launcher.machine(), problem).settings(), {a, b, out, int{tf32}});
     const Settings form = {{"batched", batched},

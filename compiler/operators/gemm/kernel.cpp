@@ -25,10 +25,10 @@ Kernel gemm_kernel(const Params& p, const Hooks& hooks) {
       return whole.at(place);
     };
 
-    const Tile a = alloc_shared(A.dtype(), {tiling.m, tiling.k}), b = alloc_shared(B.dtype(), {tiling.k, tiling.n});
     const Tile sums = tiling.accumulator(p.get("sum", f32));
     clear(sums);
     for (Value step : pipelined(ceil_div(K, tiling.k), tiling.stages)) {
+      const Tile a = alloc_shared(A.dtype(), {tiling.m, tiling.k}), b = alloc_shared(B.dtype(), {tiling.k, tiling.n});
       copy(at(A, {y * tiling.m, step * tiling.k}), a);
       if (!gated) copy(at(B, {step * tiling.k, x * tiling.n}), b);
       for (const Tiling::Run& run : tiling.gate_runs())

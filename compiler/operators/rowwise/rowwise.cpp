@@ -34,10 +34,10 @@ Settings tiles_for(const Machine& machine, DType type, std::int64_t rows, std::i
             {"threads", least_threads}, {"kept", 0},  {"split", true}};
   }
   // As much of a row as possible waits in shared memory. Where that leaves room, one block reads while another writes.
-  constexpr int line_bytes = 2048, short_row = 128 << 10;
-  const bool is_short = length * bit_width(type) / 8 <= short_row;
-  const int warps = is_short ? 8 : 32,
-            kept = (machine.shared_per_block - 1024) / (is_short ? 3 : 1) / (warps * line_bytes);
+  constexpr int line_bytes = 2048;
+  const std::int64_t kib = length * bit_width(type) / 8 >> 10;
+  const int warps = kib <= 48 ? 4 : kib <= 128 ? 8 : kib < 256 ? 16 : 32;
+  const int kept = (machine.shared_per_block - 1024) / (32 * line_bytes) + int{warps <= 8};
   return {{"looped", true},        {"lines", warps}, {"width", line_bytes * 8 / bit_width(type)},
           {"threads", 32 * warps}, {"kept", kept},   {"split", false}};
 }

@@ -100,7 +100,7 @@ bool plan_warpgroups(tile::GemmOp gemm, GemmPlan& plan) {
   const auto split = threads % warpgroup == 0 && gemm.getK() % plan.instruction.k == 0
                          ? choose_split(gemm, plan.instruction)
                          : std::nullopt;
-  if (!split) return false;
+  if (!split || is_too_narrow_for_wgmma(gemm)) return false;
   // Each instruction must fit the registers that a thread starts with, even beside a producer.
   const int entry_registers = register_file / std::min(threads + warpgroup, 1024) / 8 * 8;
   int n = split->width;
@@ -161,6 +161,10 @@ void interleave_columns(tile::GemmOp gemm, GemmPlan& plan) {
 }
 
 }  // namespace
+
+bool is_too_narrow_for_wgmma(tile::GemmOp gemm) {
+  return gemm.getN() <= 8 && is_fragment(gemm.getA()) && bits_of(gemm.getA()) == 16 && !gemm.getMeta();
+}
 
 std::optional<GemmPlan> plan_gemm(tile::GemmOp gemm) {
   const Target target = target_of(gemm);

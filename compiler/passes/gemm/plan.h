@@ -18,4 +18,7 @@ struct GemmPlan {
 /// Nothing where no tensor-core instruction gives the right result.
 std::optional<GemmPlan> plan_gemm(tile::GemmOp gemm);
 
+/// A wgmma of 8 columns has less work than waiting for it costs, so a left operand in registers stays with mma.sync.
+bool is_too_narrow_for_wgmma(tile::GemmOp gemm);
+
 }  // namespace kiln::compiler

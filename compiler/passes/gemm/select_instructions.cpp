@@ -221,7 +221,7 @@ void explain(tile::GemmOp gemm, const std::optional<GemmPlan>& plan) {
                        layout.span(1), depth),
            "use those extents, or fewer threads");
   }
-  if (target.has_wgmma && !plan->instruction.warpgroup && plan->a != f64) {
+  if (target.has_wgmma && !plan->instruction.warpgroup && plan->a != f64 && !is_too_narrow_for_wgmma(gemm)) {
     remark(gemm, "this gemm uses mma.sync, which has two thirds of wgmma's speed",
            "wgmma needs a multiple of 128 threads, of 64 rows, of 8 columns and of 32 bytes of K");
   }

@@ -199,6 +199,14 @@ TEST_P(Deletions, FromAMatmulThatMergesInACluster) { check_schedule("splits=2 me
 
 TEST_P(Deletions, FromAMatmulInClustersOfFour) { check_schedule("cluster=2x2", 184); }
 
+// With one trip for each tile, the producer could draw several tickets ahead.
+TEST_P(Deletions, FromAMatmulThatDrawsTickets) {
+  Buffer a("A", f16, {376, 136}), b("B", f16, {376, 136}), c("C", f32, {376, 376});
+  const auto shorten = [&] { a = Buffer("A", f16, {376, 32}), b = Buffer("B", f16, {376, 32}); };
+  expect_each_reported(matmul({{"block_m", 64}, {"block_k", 32}}), {&a, &b, &c}, {}, shorten,
+                       {.dispatch = Schedule::Dispatch::by_ticket});
+}
+
 TEST_P(Deletions, FromCausalAttention) { check_attention({{"head_dim", 32}, {"block_n", 32}, {"causal", true}}); }
 
 TEST_P(Deletions, FromAttentionOfTwoWarpgroups) {

@@ -172,7 +172,7 @@ TEST(Edges, NeedNoZerosInAPlainProduct) {
 }
 
 TEST_P(Schedules, EachDispatchReachesEveryBlock) {
-  for (const char* words : {"dispatch=long_with_short", "dispatch=back_and_forth"})
+  for (const char* words : {"dispatch=long_with_short", "dispatch=back_and_forth", "dispatch=by_ticket"})
     check(words, 64 * 5, 32 * 7, 40, {.starts_from_out = true});
   check("cluster=2 dispatch=back_and_forth", 64 * 5, 32 * 7, 40);
 }
@@ -314,6 +314,7 @@ TEST(ScheduleWords, AreRefusedWithTheReason) {
                                       {"splits=many", "takes a whole number"},
                                       {"split=2", "did you mean 'splits'?"},
                                       {"dispatch=fast", "first_free"},
+                                      {"dispatch=by_ticket splits=2", "are not split"},
                                       {"splits=3 merge_in_cluster", "splits of 2, 4 or 8"},
                                       {"cluster=2 splits=2 merge_in_cluster", "either share loads or merge"}}) {
     EXPECT_THAT(error_of([&] { Schedule::parse(words); }), HasSubstr(reason));

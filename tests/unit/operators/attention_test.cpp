@@ -1,11 +1,10 @@
 // attention against the definition in f64.
 #include <kiln/ops/attention.h>
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "tests/support/each_device.h"
+#include "tests/unit/operators/attention_definition.h"
 
 namespace kiln::testing_host {
 namespace {
@@ -16,22 +15,30 @@ struct Shape {
   std::int64_t batch, heads, kv_heads, queries, keys, features, results = features;
 };
 
-Numbers defined(const Shape& s, const Numbers& q, const Numbers& k, const Numbers& v, bool causal, double scale) {
-  Numbers out(s.batch * s.heads * s.queries * s.results);
+struct Rule {
+  bool causal = false;
+  double scale = 1;
+  /// Gives a scaled score anew, from its row in `out` and its key.
+  std::function<double(double, std::int64_t, std::int64_t)> change = nullptr;
+  Numbers sinks = {};
+};
+
+Numbers defined(const Shape& s, const Numbers& q, const Numbers& k, const Numbers& v, const Rule& rule,
+                Numbers* lse = nullptr) {
+  Numbers out;
   for (std::int64_t row = 0; row < s.batch * s.heads * s.queries; ++row) {
     const std::int64_t first_key = row / s.queries / (s.heads / s.kv_heads) * s.keys;
-    Numbers weights(causal ? max(row % s.queries + 1 + s.keys - s.queries, 0) : s.keys);
-    if (weights.empty()) continue;
-    const double* query = q.data() + row * s.features;
-    for (std::int64_t key = first_key; double& weight : weights) {
-      weight = scale * std::inner_product(query, query + s.features, k.data() + key++ * s.features, 0.0);
-    }
-    const double peak = std::ranges::max(weights);
-    for (double& weight : weights) weight = std::exp(weight - peak);
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-    for (std::int64_t at = 0; at < std::ssize(weights) * s.results; ++at) {
-      out[row * s.results + at % s.results] += weights[at / s.results] / total * v[first_key * s.results + at];
-    }
+    const Attended made = attend(
+        std::span(q).subspan(row * s.features, s.features),
+        rule.causal ? row % s.queries + 1 + s.keys - s.queries : s.keys, s.results,
+        rule.sinks.empty() ? -infinity : rule.sinks[row / s.queries % s.heads],
+        [&](std::int64_t key) { return k.data() + (first_key + key) * s.features; },
+        [&](std::int64_t key) { return v.data() + (first_key + key) * s.results; },
+        [&](double product, std::int64_t key) {
+          return rule.change ? rule.change(product * rule.scale, row, key) : product * rule.scale;
+        });
+    out.insert(out.end(), made.out.begin(), made.out.end());
+    if (lse != nullptr) lse->push_back(made.lse);
   }
   return out;
 }
@@ -54,11 +61,83 @@ class Attention : public OnEachDevice {
     const TensorView out = blank(form.out, {s.batch, s.queries, s.heads, s.results}, form.alignment).transposed(1, 2);
     ops::attention(holding(form.type, q_shape, q, form.alignment), holding(form.type, k_shape, k, form.alignment),
                    holding(form.type, v_shape, v, form.alignment, form.v_unit_axis), out,
-                   {form.causal, form.scale, {.device = device(), .params = form.params}});
+                   {.causal = form.causal, .scale = form.scale, .call = {.device = device(), .params = form.params}});
     const double scale = form.scale.value_or(s.features > 0 ? 1 / std::sqrt(s.features) : 1);
-    return mismatch(out, defined(s, q, k, v, form.causal, scale), {.absolute = form.type == f16 ? 1e-3 : 8e-3});
+    return mismatch(out, defined(s, q, k, v, {form.causal, scale}), {.absolute = form.type == f16 ? 1e-3 : 8e-3});
+  }
+
+  // `rule` says what `options` mean.
+  void check(const Shape& s, ops::AttentionOptions options, Rule rule, const std::optional<Params>& params = {}) {
+    const Sizes rows{s.batch, s.heads, s.queries}, q_shape{s.batch, s.heads, s.queries, s.features},
+        k_shape{s.batch, s.kv_heads, s.keys, s.features};
+    const Numbers q = numbers(q_shape, 16, 0.125), k = numbers(k_shape, 16, 0.125), v = numbers(k_shape, 8, 0.125);
+    const TensorView out = blank(f32, q_shape), lse = blank(f32, rows);
+    options.scale = rule.scale = 0.25;
+    options.causal = rule.causal;
+    options.lse = lse;
+    options.call = {.device = device(), .params = params};
+    if (!rule.sinks.empty()) options.sinks = holding(f32, {s.heads}, rule.sinks);
+    ops::attention(holding(f16, q_shape, q), holding(f16, k_shape, k), holding(f16, k_shape, v), out, options);
+    Numbers wanted_lse;
+    EXPECT_EQ(mismatch(out, defined(s, q, k, v, rule, &wanted_lse), {.absolute = 2e-3}), "");
+    EXPECT_EQ(mismatch(lse, wanted_lse, {4e-3, 1e-6}), "");
   }
 };
+
+TEST_P(Attention, TakesAWindowACapAndSinks) {
+  for (const Shape& s : {Shape{1, 4, 2, 150, 330, 32}, {2, 6, 2, 1, 1500, 32}, {1, 6, 1, 3, 200, 32}}) {
+    const auto capped = [&](double score, std::int64_t row, std::int64_t key) {
+      return key > s.keys - s.queries + row % s.queries - 600 / s.heads ? 3 * std::tanh(score / 3) : -infinity;
+    };
+    Numbers sinks = numbers({s.heads}, 5);
+    sinks[0] = -infinity;
+    check(s, {.window = 600 / s.heads, .soft_cap = 3}, {.causal = s.queries != 3, .change = capped, .sinks = sinks});
+  }
+}
+
+TEST_P(Attention, AddsABiasOfAnySize) {
+  const Shape s{2, 2, 1, 20, 150, 32};
+  Numbers bias = numbers({s.queries, s.keys}, 2);
+  std::ranges::replace(bias, 2, -infinity);
+  std::fill_n(bias.begin(), s.keys, -infinity);
+  std::fill_n(bias.begin() + s.keys, s.keys, -0x1.fep127);  // which hides nothing
+  const TensorView view = holding(bf16, {s.queries, s.keys}, bias, 2).broadcast(0, s.heads).broadcast(0, s.batch);
+  const auto added = [&](double score, std::int64_t row, std::int64_t key) {
+    return score + bias[row % s.queries * s.keys + key];
+  };
+  for (const int parts : {1, 2}) check(s, {.bias = view}, {.change = added}, Params{{"splits", parts}});
+}
+
+TEST_P(Attention, TakesTheUsersScoreAndMask) {
+  const Shape s{2, 2, 1, 300, 300, 32};
+  Numbers documents(s.keys);
+  for (int at = 0; at < s.keys; ++at) documents[at] = int{at >= 5} + int{at >= 256};
+  const ops::Hook same = [](ops::Query query, ops::Key key, Tensor document) {
+    return document(query) == document(key);
+  };
+  const auto rule = [&](double score, std::int64_t row, std::int64_t key) {
+    const std::int64_t batch = row / s.queries / s.heads;
+    return documents[row % s.queries] == documents[key] ? std::abs(score) + static_cast<double>(batch) : -infinity;
+  };
+  check(s,
+        {.score = [](Value score, ops::Batch batch) { return abs(score) + batch; },
+         .mask = same(holding(i32, {s.keys}, documents))},
+        {.causal = true, .change = rule});
+}
+
+// A weight of zero would not cancel these values.
+TEST_P(Attention, ReadsNoTileThatIsHidden) {
+  const Sizes q_shape{1, 1, 2, 32}, k_shape{1, 1, 768, 32};
+  Numbers v(count_of(k_shape), 1);
+  std::fill_n(v.begin(), 512 * 32, infinity);
+  for (ops::AttentionOptions options :
+       {ops::AttentionOptions{.window = 200}, {.mask = [](ops::Key key) { return key > 600; }}}) {
+    const TensorView out = blank(f16, q_shape);
+    options.call = here();
+    ops::attention(blank(f16, q_shape), blank(f16, k_shape), holding(f16, k_shape, v), out, options);
+    EXPECT_EQ(mismatch(out, Numbers(64, 1)), "");
+  }
+}
 
 TEST_P(Attention, SeesAllKeys) {
   EXPECT_EQ(run({2, 4, 2, 70, 270, 64}, {}), "");
@@ -76,9 +155,10 @@ TEST_P(Attention, AveragesEqualScoresHoweverLarge) {
     for (const bool causal : {false, true}) {
       const Numbers q(count_of(q_shape), query), k(count_of(k_shape), key);
       const TensorView out = blank(f32, q_shape);
+      const Params parts = {{"splits", causal ? 1 : 3}};
       ops::attention(holding(type, q_shape, q), holding(type, k_shape, k), holding(type, k_shape, v), out,
-                     {.causal = causal, .call = here()});
-      EXPECT_EQ(mismatch(out, defined(s, q, k, v, causal, 0.125), {.absolute = 1e-5}), "") << key;
+                     {.causal = causal, .call = {.device = device(), .params = parts}});
+      EXPECT_EQ(mismatch(out, defined(s, q, k, v, {causal, 0.125}), {.absolute = 1e-5}), "") << key;
     }
   }
 }
@@ -127,9 +207,9 @@ TEST(AttentionArguments, AreRefusedByName) {
   EXPECT_THAT(refusal(q, k.sliced(3, 0, 8), k, out), HasSubstr("'k' of attention must have the shape (B, G, N, D)"));
   EXPECT_THAT(refusal(q, k, k.sliced(2, 0, 4), out), HasSubstr("(B, G, N, E) = (1, 2, 5, 40)"));
   EXPECT_THAT(refusal(q, k, k, out.sliced(2, 0, 2)), HasSubstr("'out' of attention must have the shape"));
-  const Array three = tensor({1, 3, 5, 40}), wide = tensor({1, 1, 1, 264});
+  const Array three = tensor({1, 3, 5, 40}), wide = tensor({1, 1, 1, 584});
   EXPECT_THAT(refusal(q, three, three, out), HasSubstr("has 3 heads, which do not divide the 4 of 'q'"));
-  EXPECT_THAT(refusal(wide, wide, wide, tensor(wide.extents())), HasSubstr("has 264 features, but the limit is 256"));
+  EXPECT_THAT(refusal(wide, wide, wide, tensor(wide.extents())), HasSubstr("has 584 features, but the limit is 576"));
   EXPECT_THAT(refusal(q, k, k, q), HasSubstr("'out' of attention is written, but overlaps 'q'"));
   EXPECT_THAT(refusal(q, k, k, out, {.scale = infinity}), HasSubstr("'scale' of attention must be finite"));
   EXPECT_THAT(refusal(q, k, k, out, {.call = {.params = Params{{"block_d", 32}}}}), HasSubstr("'block_d' is 32"));

@@ -21,7 +21,8 @@ void check_entry(const Configuration& entry, std::uint64_t seed) {
   const ops::Arguments got = testkit::arguments(pool, description), wanted = testkit::arguments(plain, description);
   ASSERT_EQ(error_of([&] { entry.run(got); }), "nothing was thrown");
   ops::call(entry.operator_name(), wanted, {.device = plain.device()});
-  const bool rounds = std::set<std::string>{"attention", "rms_norm", "softmax"}.contains(entry.operator_name());
+  const bool rounds =
+      std::set<std::string>{"attention", "paged_attention", "rms_norm", "softmax"}.contains(entry.operator_name());
   const testkit::Tolerance tolerance = rounds ? testkit::Tolerance{1e-2, 1e-2} : testkit::Tolerance{};
   int compared = 0;
   for (std::size_t at = 0; at < got.operands.size(); ++at) {

@@ -54,7 +54,8 @@ class Gemm : public OnEachDevice {
     Numbers whole = numbers(s.of(s.m + margin, s.n + margin), 9);
     const TensorView around =
         holding(form.out, s.of(s.m + margin, s.n + margin), whole, form.alignment, first + int{form.out_along_n});
-    ops::DenseGemmOptions options = {form.alpha, form.beta, {}, form.tf32, {.device = device(), .params = form.params}};
+    ops::DenseGemmOptions options = {
+        .alpha = form.alpha, .beta = form.beta, .tf32 = form.tf32, .call = {.device = device(), .params = form.params}};
     if (form.bias) options.bias = holding(*form.bias, {s.n}, bias, form.alignment);
     ops::gemm(holding(form.a, s.of(s.m, s.k), a, form.alignment, first + int{form.a_along_k}),
               holding(form.b, s.of(s.k, s.n), b, form.alignment, first + int{!form.b_along_k}),
@@ -194,6 +195,22 @@ TEST_P(Gemm, TheCallersWorkspaceServesAndIsChecked) {
   for (int again = 0; again < 2; ++again) ops::gemm(left, right, out, {.call = call});
   EXPECT_EQ(mismatch(out, product_of({5, 72, 520}, a, b)), "");
   EXPECT_THAT(scratch.values(), ::testing::Contains(::testing::Ne(0)));
+}
+
+TEST_P(Gemm, GivesARowTheSameBitsForAnyM) {
+  const bool is_gpu = device().memory() == Memory::gpu;
+  const std::int64_t most = is_gpu ? 1100 : 140, n = is_gpu ? 1024 : 136, k = is_gpu ? 4096 : 520;
+  for (const DType type : {f16, e4m3}) {
+    const TensorView a = holding(type, {most, k}, numbers({most, k}, 999, 0.013)),
+                     b = holding(type, {k, n}, numbers({k, n}, 999, 0.017), 16, 0);
+    std::vector<std::byte> first;
+    for (const std::int64_t m : {std::int64_t{1}, std::int64_t{17}, most / 2, most}) {
+      const TensorView out = blank(f32, {m, n});
+      ops::gemm(a.sliced(0, 0, m), b, out, {.batch_invariant = true, .call = here()});
+      if (m == 1) first = device().read(out);
+      EXPECT_TRUE(device().read(out.sliced(0, 0, 1)) == first) << dtype_name(type) << " with M = " << m;
+    }
+  }
 }
 
 KILN_ON_EACH_DEVICE(Gemm);

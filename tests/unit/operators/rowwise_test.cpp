@@ -55,7 +55,8 @@ class Rowwise : public OnEachDevice {
 };
 
 // Chunks of 256 elements, of which two wait in shared memory.
-const Params small_chunks{{"looped", true}, {"lines", 2}, {"width", 128}, {"threads", 64}, {"kept", 2}};
+const Params small_chunks{{"looped", true}, {"lines", 2}, {"width", 128},
+                          {"threads", 64},  {"kept", 2},  {"split", false}};
 
 TEST_P(Rowwise, HoldsWholeRows) {
   check(blank(f32, {1100, 3}, 4), blank(f32, {1100, 3}, 4));
@@ -68,6 +69,26 @@ TEST_P(Rowwise, LoopsOverLongRows) {
   for (const int length : {1, 255, 513, 1301}) {
     const TensorView x = blank(f32, {2, length}, 4);
     check(x, x, small_chunks);
+  }
+}
+
+TEST_P(Rowwise, SplitsLongRowsWhereTheyAreFew) {
+  const Params parts = {{"looped", true}, {"lines", 1}, {"width", 32}, {"threads", 32}, {"split", true}};
+  const TensorView x = blank(f32, {2, 3, 1100}).transposed(0, 1);
+  check(x, x, parts);
+  check(blank(f16, {2, 20'001}, 2), blank(f16, {2, 20'001}, 2));
+}
+
+// What lies between the rows must stay as it is.
+TEST_P(Rowwise, MovesRowsThatStartAnywhere) {
+  for (const auto& [rows, length, lead] : {std::array{9, 65, 3}, {5, 1027, 0}, {2, 4099, 7}, {3, 600, 1}}) {
+    const std::int64_t pitch = length + 3, size = lead + rows * pitch;
+    const TensorView whole = blank(bf16, {size});
+    const auto rows_of = [&](const TensorView& flat) { return flat.restrided({rows, length}, {pitch, 1}, lead); };
+    check(rows_of(blank(f32, {size})), rows_of(whole));
+    check(rows_of(whole), rows_of(whole), length == 600 ? std::optional(small_chunks) : std::nullopt);
+    EXPECT_EQ(mismatch(whole.restrided({rows, 3}, {pitch, 1}, lead + length), Numbers(rows * 3, 96)), "");
+    EXPECT_EQ(mismatch(whole.sliced(0, 0, lead), Numbers(lead, 96)), "");
   }
 }
 

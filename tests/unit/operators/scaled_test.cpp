@@ -58,7 +58,9 @@ class Scaled : public OnEachDevice {
     const Operand a = operand(call, testkit::Side::a, shape(m, k)), b = operand(call, testkit::Side::b, shape(k, n));
     const TensorView out = blank(call.out, shape(m, n), call.alignment);
     ops::scaled_gemm(a.elements, b.elements, a.scales, b.scales, out, call.mode,
-                     {call.fast_accum, call.swizzled, {.device = device(), .params = call.params}});
+                     {.fast_accum = call.fast_accum,
+                      .swizzled = call.swizzled,
+                      .call = {.device = device(), .params = call.params}});
     Numbers wanted(out.size());
     for (std::int64_t at = 0; at < out.size(); ++at) {
       for (std::int64_t i = 0; i < k; ++i)
@@ -162,6 +164,15 @@ TEST_P(Scaled, CodeZeroIsNotZeroAndTheLastCodeIsNan) {
   EXPECT_EQ(mismatch(out, {128, std::numeric_limits<double>::quiet_NaN()}), "");
 }
 
+// The sums alone pass the range of f16.
+TEST_P(Scaled, AppliesAlphaBeforeItRounds) {
+  const TensorView sixes = holding(e2m1, {8, 64}, Numbers(512, 6)), scales = holding(e4m3, {8, 4}, Numbers(32, 448)),
+                   out = blank(f16, {8, 8});
+  ops::scaled_gemm(sixes, sixes.transposed(), scales, scales.transposed(), out, nv16,
+                   {.alpha = 0x1p-20, .call = here()});
+  EXPECT_EQ(mismatch(out, Numbers(64, 441)), "");
+}
+
 KILN_ON_EACH_DEVICE(Scaled);
 
 TEST(ScaledMistakes, NameTheOperandAndWriteNothing) {
@@ -172,8 +183,9 @@ TEST(ScaledMistakes, NameTheOperandAndWriteNothing) {
   using Scales = std::optional<TensorView>;
   const auto call = [&](const TensorView& x, const TensorView& y, const Scales& sx, const Scales& sy,
                         ops::ScaleMode mode, bool swizzled = false, const std::optional<Params>& params = {}) {
-    return error_of(
-        [&] { ops::scaled_gemm(x, y, sx, sy, out, mode, {false, swizzled, {.device = host, .params = params}}); });
+    return error_of([&] {
+      ops::scaled_gemm(x, y, sx, sy, out, mode, {.swizzled = swizzled, .call = {.device = host, .params = params}});
+    });
   };
   EXPECT_THAT(call(a, b, sa, sb, nv16), HasSubstr("'a' of scaled_gemm must be e2m1"));
   EXPECT_THAT(call(a, b, sa, sb, row), HasSubstr("'sa' of scaled_gemm must be f32"));

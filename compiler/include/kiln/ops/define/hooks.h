@@ -14,8 +14,8 @@ namespace kiln::ops {
 class CheckedHook {
  public:
   CheckedHook() = default;
-  /// The option `name` gives a hook from `least_values` to `most_values` of `type`, and `indices`. Throws `Error` for
-  /// one that wants anything else, lacks its tensors or cannot be traced.
+  /// The option `name`, a literal, gives a hook from `least_values` to `most_values` of `type`, and `indices`. Throws
+  /// `Error` for one that wants anything else, lacks its tensors or cannot be traced.
   CheckedHook(const Checks& check, const char* name, const Hook& hook, DType type, int least_values, int most_values,
               std::initializer_list<Takes> indices);
 
@@ -59,7 +59,7 @@ class TracedHook {
  private:
   friend class CheckedHook;
   TracedHook(const Hook& hook, const char* name);
-  static int id_of(const Hook& hook, DType type);
+  static int id_of(const Hook& hook, const char* name, DType type);
 
   const Hook* hook_ = nullptr;
   std::vector<Tensor> tensors_;
