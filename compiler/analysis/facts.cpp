@@ -100,6 +100,7 @@ Facts of_binary(Operation* op, const Facts& a, const Facts& b) {
     return {0, std::min({a.low >= 0 ? a.high : b.high, b.low >= 0 ? b.high : a.high, a.bits() & b.bits()}),
             std::max(a.multiple, b.multiple)};
   }
+  if (isa<arith::AndIOp>(op)) return {all.low, all.high, std::max(a.multiple, b.multiple)};
   if (isa<arith::OrIOp, arith::XOrIOp>(op) && natural) return {0, a.bits() | b.bits(), common};
   if (isa<arith::ShLIOp>(op) && small_shift) {
     return between(op, {Wide{a.low} * (Wide{1} << b.low), Wide{a.high} * (Wide{1} << b.low)}, a.multiple << b.low);

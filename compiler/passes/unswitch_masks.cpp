@@ -19,22 +19,34 @@ class Extremes {
  public:
   Extremes(tile::ParallelOp loop, Builder& builder) : loop_(loop), builder_(builder) {}
 
-  // Nothing unless it is a sum of values from outside and of terms that only the indices decide.
+  // Nothing unless it is a sum of values from outside and of small terms that only the indices decide.
   std::optional<Int> of(Value value, bool greatest) {
     if (!loop_.getBodyRegion().isAncestor(value.getParentRegion())) return builder_(value);
     Operation* op = value.getDefiningOp();
-    if (is_own(value)) return builder_.number(greatest ? facts_of(value).high : facts_of(value).low, value.getType());
-    if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ExtSIOp>(op)) return std::nullopt;
+    if (is_own(value)) {
+      constexpr int small = 1 << 24;
+      const Facts facts = facts_of(value);
+      if (!facts.is_constant() && !facts.within(-small, small)) return std::nullopt;
+      // An index does reach its bounds. Another term may not, so a sum with its bound could overflow.
+      const Int bound = builder_.number(greatest ? facts.high : facts.low, value.getType());
+      return op == nullptr || facts.is_constant() ? bound : bound.wide();
+    }
+    if (isa<arith::ExtSIOp>(op) && op->getOperand(0).getType().isInteger(32)) {
+      const auto narrow = of(op->getOperand(0), greatest);
+      return narrow ? std::optional(narrow->wide()) : std::nullopt;
+    }
+    if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) ||
+        !cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap())
+      return std::nullopt;
     if (isa<arith::MulIOp>(op)) {
       const auto factor = builder_(op->getOperand(1)).constant();
       const auto other = factor ? of(op->getOperand(0), greatest == (*factor > 0)) : std::nullopt;
       return other ? std::optional(*other * *factor) : std::nullopt;
     }
-    const auto left = of(op->getOperand(0), greatest);
-    if (!left || isa<arith::ExtSIOp>(op))
-      return left && value.getType().isInteger(64) ? std::optional(left->wide()) : std::nullopt;
-    const auto right = of(op->getOperand(1), greatest == isa<arith::AddIOp>(op));
-    return right ? std::optional(isa<arith::AddIOp>(op) ? *left + *right : *left - *right) : std::nullopt;
+    const auto left = of(op->getOperand(0), greatest),
+               right = of(op->getOperand(1), greatest == isa<arith::AddIOp>(op));
+    if (!left || !right) return std::nullopt;
+    return isa<arith::AddIOp>(op) ? *left + *right : *left - *right;
   }
 
   // Whether it is the same in every block and trip.
@@ -65,7 +77,8 @@ std::optional<Int> holds_throughout(tile::ParallelOp loop, Builder& builder, ari
     return std::nullopt;
   const auto left = extremes.of(compare.getLhs(), less), right = extremes.of(compare.getRhs(), !less);
   if (!left || !right) return std::nullopt;
-  return builder(builder.fold<arith::CmpIOp>(predicate, *left, *right));
+  const Int low = less ? *left : *right, high = less ? *right : *left;
+  return predicate == slt || predicate == sgt ? low < high : low <= high;
 }
 
 // Whether each store only puts back what the loop loaded from the same place.

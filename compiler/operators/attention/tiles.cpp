@@ -70,8 +70,6 @@ Settings attention_tiles(const Machine& machine, const AttentionProblem& problem
   };
   if (rows == few_rows && blocks > 3 * machine.sms && last_wave(2) > last_wave(3) && !problem.batch_invariant)
     stages = 3;
-  // Many short copies take the producer most of a trip, so it must start them earlier.
-  if (rows > few_rows && problem.page % keys != 0 && machine.has_wgmma) stages = 3;
   while (stages > 1 && !fits()) --stages;
 
   using enum Schedule::Dispatch;

@@ -33,15 +33,18 @@ double cycles_of(const Machine& machine, const Product& product, const GemmChoic
 
 // `alone` says whether the block has an SM to itself.
 GemmChoice tile_of(const Machine& machine, int tokens, int columns, bool alone) {
-  constexpr int most_trips_ahead = 1024;
-  const int depth =
-      machine.has_wgmma && tokens <= (alone && columns < 256 ? few_tokens : 16) ? line_depth : block_depth;
+  // With few tokens a trip is short. Eight of them go to mma.sync, whose warps gain from 32 columns each.
+  const bool is_lone_strip = alone && columns == strip && tokens <= 16 && machine.has_wgmma;
+  const int most_ahead = is_lone_strip ? 2048 : 1024, threads = tokens == 8 && columns == 256 ? columns : 2 * columns;
+  const bool is_deep = machine.has_wgmma && tokens <= (alone && columns < 256 ? few_tokens : 16);
+  const int depth = is_lone_strip && tokens == 8 ? 2 * line_depth : is_deep ? line_depth : block_depth;
   const int stage_bytes = (columns * 9 / 16 + 2 * tokens) * depth;
   const int other_bytes = !alone          ? machine.shared_per_block * 9 / 16
-                          : tokens <= 192 ? staging_bytes(machine, 2 * columns)
+                          : tokens <= 192 ? staging_bytes(machine, threads)
                                           : 0;
-  const int stages = stages_that_fit(machine, stage_bytes, other_bytes, std::min(most_trips_ahead / depth, 6));
-  return {{tokens, columns, depth, 2 * columns},
+  const int stages =
+      stages_that_fit(machine, stage_bytes, other_bytes, std::min(most_ahead / depth, is_lone_strip ? 8 : 6));
+  return {{tokens, columns, depth, threads},
           std::max(stages, 2),
           /*swapped=*/true,
           1,

@@ -35,7 +35,7 @@ Kernel softmax_kernel(const Params& p) {
     Tile sum = rows.merged(reduce_sum, total);
     if (rows.keep(top, sum)) return;
     for (Value i : rows.each_line()) part(i) = 1 / sum(i);
-    rows.write([&](Value x, Value i, Value) { return exp(x - top(i)) * part(i); });
+    rows.write([&](Value x, Value i, const auto&) { return exp(x - top(i)) * part(i); });
   });
 }
 
@@ -56,7 +56,18 @@ Kernel rms_norm_kernel(const Params& p) {
     Tile sum = rows.merged(reduce_sum, total);
     if (rows.keep(sum, sum)) return;
     for (Value i : rows.each_line()) factor(i) = rsqrt(sum(i) / rows.length() + eps);
-    rows.write([&](Value x, Value i, Value column) { return x * factor(i) * rows.weight()(column); });
+    rows.write([&](Value x, Value i, const auto& weight) { return x * factor(i) * weight(); });
+  });
+}
+
+Kernel shift_kernel(const Params& p) {
+  constexpr int width = 256;
+  return kernel("shift_weight", [&] {
+    const Value shifts = dim("shifts"), room = dim("room");
+    const Tensor weight = input("weight", p.get("weight", f32), {dim("N")});
+    const Tensor shifted = output("shifted", weight.dtype(), {shifts, room});
+    const auto [x, shift] = grid({ceil_div(room, width), shifts}, width);
+    for (Value j : parallel(width)) shifted(shift, x * width + j) = weight(x * width + j + shift);
   });
 }
 

@@ -16,5 +16,8 @@ enum class Phase : std::uint8_t { all, measuring, writing };
 
 Kernel softmax_kernel(const Params& p);
 Kernel rms_norm_kernel(const Params& p);
+/// (weight, shifted): the weight as the flat form takes it. Row s starts at its element s, so that each loads whole
+/// words.
+Kernel shift_kernel(const Params& p);
 
 }  // namespace kiln::ops

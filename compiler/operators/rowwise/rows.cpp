@@ -29,7 +29,9 @@ Rows::Rows(const Params& p, bool weighted)
   }
   const DType in = p.get("in", f32), out = p.get("out", in);
   x_ = (in_place ? inout : input)("x", in, flat ? std::vector{dim("x_size", i64)} : shape);
-  if (weighted) weight_ = input("weight", p.get("weight", in), {length_});
+  if (weighted)
+    weight_ =
+        input("weight", p.get("weight", in), flat ? std::vector<Value>{skews_, dim("room")} : std::vector{length_});
   out_ = in_place ? x_ : output("out", out, flat ? std::vector{dim("out_size", i64)} : shape);
   if (phase_ != Phase::all)
     statistics_ =
@@ -165,14 +167,17 @@ bool Rows::keep(const Tile& first, const Tile& second) const {
   return true;
 }
 
-void Rows::write(const std::function<Value(Value, Value, Value)>& result) const {
+void Rows::write(const Result& result) const {
   const auto store = [&](Value chunk, Tile from) {
     for (const auto& [i, j] : parallel(lines_, width_))
-      element(/*of_x=*/false, chunk, i, j) = result(cast(f32, from(i, j)), i, head(i) + place(chunk, i, j));
+      element(/*of_x=*/false, chunk, i, j) = result(cast(f32, from(i, j)), i, [&, i = i, j = j] {
+        return skews_ > 1 ? weight_(head(i), place(chunk, i, j)) : weight_(place(chunk, i, j));
+      });
   };
   if (skews_ > 1) {
     for (const auto& [i, j] : parallel(lines_, 2 * skews_))
-      edge(/*of_x=*/false, i, j) = result(cast(f32, edges_(i, j)), i, edge_column(i, j));
+      edge(/*of_x=*/false, i, j) =
+          result(cast(f32, edges_(i, j)), i, [&, i = i, j = j] { return weight_(0, edge_column(i, j)); });
   }
   if (!looped_ || phase_ == Phase::writing) return store(chunk_, held_);
   for (Value chunk : serial(chunks() - 1, kept_ - 1, -1)) store(chunk, load(chunk));

@@ -21,7 +21,6 @@ class Rows {
   Rows(const Params& p, bool weighted);
 
   Value length() const { return length_; }
-  Tensor weight() const { return weight_; }
   Tile new_statistic(const char* name) const { return fragment(f32, {lines_}, {.name = name}); }
   Loop<1> each_line() const { return parallel(lines_); }
 
@@ -33,8 +32,9 @@ class Rows {
   Tile merged(void (*reduce)(const Tile&, const Tile&, int, Here), Tile statistic) const;
   /// In `Phase::measuring`, stores the chunk's statistics and returns true.
   bool keep(const Tile& first, const Tile& second) const;
-  /// Writes `result(x, line, column)` for each element x.
-  void write(const std::function<Value(Value, Value, Value)>& result) const;
+  /// Writes `result(x, line, weight)` for each element x, where `weight()` loads that of its column.
+  using Result = std::function<Value(Value, Value, const std::function<Value()>&)>;
+  void write(const Result& result) const;
 
  private:
   Tile new_tile(DType type, const char* name) const { return fragment(type, {lines_, width_}, {.name = name}); }

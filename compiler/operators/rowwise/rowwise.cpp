@@ -136,7 +136,9 @@ void launch_rows(std::string_view name, KernelMaker make, const TensorView& give
     if (flat) arguments = {rows, length, flat->lead, x.stride(0), out.stride(0)};
     arguments.emplace_back(in_place ? (flat ? flat->out : out) : flat ? flat->x : x);
     if (weight) {
-      arguments.emplace_back(*weight);
+      arguments.emplace_back(flat ? launcher.temporary(weight->dtype(), {flat->skews, ceil_div(length, 8) * 8})
+                                  : *weight);
+      if (flat) launcher.launch(shift_kernel, {{"weight", weight->dtype()}}, {*weight, arguments.back()});
       settings.add({"weight", weight->dtype()});
     }
     if (!in_place) arguments.emplace_back(flat ? flat->out : out);

@@ -3,6 +3,7 @@
 // forms. Needs: layouts converted. Guarantees: nothing new; it only saves time.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
+#include "compiler/analysis/loads.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"
@@ -13,6 +14,20 @@ using namespace mlir;
 
 namespace {
 
+// Whether fetches in the loop's block, before it, write all of the tile between them.
+bool is_fetched_before(Operation* loop, Value tile) {
+  SmallVector<Load> pieces;
+  int64_t elements = 0;
+  for (Operation* user : users_of(tile)) {
+    if (!isa<tile::FetchOp>(user) || user->getBlock() != loop->getBlock() || !user->isBeforeInBlock(loop)) continue;
+    const Load piece = *Load::of(user);
+    if (!llvm::all_of(pieces, [&](const Load& other) { return piece.is_apart_from(other); })) continue;
+    pieces.push_back(piece);
+    elements += piece.elements();
+  }
+  return elements == llvm::product_of(shape_of(tile));
+}
+
 // `copies` holds the last copy of each tile, which serves again if the tile is still the same.
 void read_in_runs(tile::ParallelOp loop, tile::LoadOp load, DenseMap<Value, std::pair<Operation*, Value>>& copies) {
   const Value tile = load.getMemory();
@@ -21,11 +36,7 @@ void read_in_runs(tile::ParallelOp loop, tile::LoadOp load, DenseMap<Value, std:
   const auto tables = is_shared(tile) && !writes(effects_of(loop), tile) ? indexing.tables(access) : std::nullopt;
   const auto held = tables ? layout::fragment_for(*layout_of(loop), *tables, shape_of(tile)) : std::nullopt;
   // The copy takes all of the tile, so all must have been written.
-  auto fills = [&](Operation* user) {
-    return isa<tile::FetchOp>(user) && overwrites(user, tile) && user->getBlock() == loop->getBlock() &&
-           user->isBeforeInBlock(loop);
-  };
-  if (!held || held->registers() > 2 * layout_of(loop)->registers() || llvm::none_of(users_of(tile), fills)) return;
+  if (!held || held->registers() > 2 * layout_of(loop)->registers() || !is_fetched_before(loop, tile)) return;
   const int unit_axis = unit_axis_of(tile), along = (*tables)[unit_axis].loop_axis;
   const layout::Fragment ordered = layout::with_run_first(*held, unit_axis);
   if (along < 0 || ordered.reg.empty() || ordered.reg[0].axis != unit_axis || ordered.reg[0].stride != 1) return;

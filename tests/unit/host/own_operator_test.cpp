@@ -54,7 +54,8 @@ TEST(OwnOperator, IsCalledByName) {
   call("shift", {operands, {{"amount", 0}, {"factor", -1}}}, {.params = Params{{"chunk", 2}}});
   EXPECT_THAT(out.values(), ::testing::ElementsAre(-1, -2, -3));
   EXPECT_THAT(error_of([&] { call("shift", {operands}); }), HasSubstr("'amount' of shift is missing"));
-  EXPECT_THAT(error_of([&] { call("shift", {operands, {{"x", 1}}}); }), HasSubstr("no keyword named 'x'"));
+  EXPECT_THAT(error_of([&] { call("shift", {operands, {{"x", 1}}}); }), HasSubstr("'x' of shift is given twice"));
+  EXPECT_THAT(error_of([&] { call("shift", {operands, {{"y", 1}}}); }), HasSubstr("no keyword named 'y'"));
 }
 
 }  // namespace

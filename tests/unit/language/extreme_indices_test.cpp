@@ -178,6 +178,34 @@ TEST_P(ExtremeIndices, ABinOutOfRangeStopsTheKernelAtItsLine) {
   }
 }
 
+// Each condition has a term whose bounds are loose, or one that wraps.
+TEST_P(ExtremeIndices, AMaskHidesWhatItSaysNearTheEnds) {
+  constexpr int length = 256;
+  const Function f = device().compile(kernel("masks", [] {
+    const Value start = scalar("start", i32), limit = scalar("limit", i32), trips = scalar("trips", i32);
+    const Tensor y = output("Y", f32, {3, length});
+    grid({1}, 32);
+    for (const Value trip : serial(trips)) {
+      const Value first = start + trip;
+      for (const Value j : parallel(length)) y(0, j) = select(first + (-j ^ 3) < limit, 1.0F, 0.0F);
+      for (const Value j : parallel(length)) y(1, j) = select(first + (j % 4 - j % 2) < limit, 1.0F, 0.0F);
+      for (const Value j : parallel(length))
+        y(2, j) = select(cast(i32, cast(u32, first) + cast(u32, j)) < limit, 1.0F, 0.0F);
+    }
+  }));
+  for (const auto [start, limit] : {std::array{100, 0}, {100, 102}, {100, 1000}, {INT_MAX - 3, 0}}) {
+    Numbers wanted;
+    for (int place = 0; place < 3 * length; ++place) {
+      const int j = place % length;
+      const std::array at{start + (-j ^ 3), start + (j % 4 - j % 2), static_cast<int>(0U + start + j)};
+      wanted.push_back(at[place / length] < limit ? 1 : 0);
+    }
+    const TensorView y = blank(f32, {3, length});
+    f(start, limit, 1, y);
+    EXPECT_EQ(mismatch(y, wanted), "") << start << " against " << limit;
+  }
+}
+
 KILN_ON_EACH_DEVICE(ExtremeIndices);
 
 TEST(WideIndices, AFixedVariantRefusesWhatCouldOverflow) {

@@ -126,6 +126,19 @@ TEST(Mapping, AScaleForEachGroupOfColumns) {
   expect_local(loop, groups, *scales);
 }
 
+TEST(Mapping, ALoopMaySkipBetweenPartners) {
+  // Of each 16 columns of an accumulator, the loop reads the first 8, and their partners in the second 8.
+  const Fragment sums{.reg = {{2, 1, 1}, {2, 0, 8}, {8, 1, 8}}, .lane = {{4, 1, 2}, {8, 0, 1}}, .warp = {{4, 0, 16}}};
+  Access first = identity(0, 1), second = first;
+  for (int& column : first[1].values) column += column / 8 * 8;
+  for (int& column : second[1].values) column += column / 8 * 8 + 8;
+  const std::optional<Fragment> loop = loop_for(sums, first, Extents{64, 32});
+  ASSERT_TRUE(loop);
+  EXPECT_TRUE(covers_evenly(*loop, {64, 32}));
+  expect_local(*loop, first, sums);
+  expect_local(*loop, second, sums);
+}
+
 TEST(Mapping, ElementsOfOtherThreadsHaveNoRegister) {
   const Fragment layout = spread(Extents{64, 64}, 128, 1, 4);
   EXPECT_FALSE(register_map(layout, identity(1, 0), layout));
