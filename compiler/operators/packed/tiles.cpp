@@ -33,9 +33,9 @@ double cycles_of(const Machine& machine, const Product& product, const GemmChoic
 
 // `alone` says whether the block has an SM to itself.
 GemmChoice tile_of(const Machine& machine, int tokens, int columns, bool alone) {
-  // With few tokens a trip is short. Eight of them go to mma.sync, whose warps gain from 32 columns each.
+  // With few tokens a trip is short.
   const bool is_lone_strip = alone && columns == strip && tokens <= 16 && machine.has_wgmma;
-  const int most_ahead = is_lone_strip ? 2048 : 1024, threads = tokens == 8 && columns == 256 ? columns : 2 * columns;
+  const int most_ahead = is_lone_strip ? 2048 : 1024, threads = 2 * columns;
   const bool is_deep = machine.has_wgmma && tokens <= (alone && columns < 256 ? few_tokens : 16);
   const int depth = is_lone_strip && tokens == 8 ? 2 * line_depth : is_deep ? line_depth : block_depth;
   const int stage_bytes = (columns * 9 / 16 + 2 * tokens) * depth;
