@@ -50,6 +50,14 @@ def test_the_example_of_documents():
     np.testing.assert_allclose(out[0], wanted, atol=3e-3)
 
 
+@pytest.mark.parametrize("spelled", [str, Path, lambda folder: [folder]])
+def test_a_hook_takes_one_include_folder_or_several(tmp_path, spelled):
+    (tmp_path / "outer.cpp").write_text("#include <swiglu.cpp>\n")
+    x, out = np.ones((1, 8), F16), np.empty((1, 4), F32)
+    ops.gemm(x, np.ones((8, 8), F16), out, epilogue=ops.hook(tmp_path / "outer.cpp", "swiglu", spelled(HOOKS)))
+    np.testing.assert_allclose(out, 64 / (1 + np.exp(-8)), rtol=1e-5)
+
+
 def test_a_wrong_hook_is_named():
     x = np.ones((8, 8), F16)
     with pytest.raises(kiln.Error, match="exports no hook named 'relu'"):

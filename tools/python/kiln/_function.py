@@ -5,7 +5,7 @@ import numbers
 import os
 import weakref
 from collections.abc import Iterable, Mapping
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from ctypes import POINTER, Array, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
 from kiln._native import Error, c_text, library, native
@@ -132,6 +132,15 @@ class Function:
         return self._handles[gpu_index]
 
 
+Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def c_folders(folders: Folders) -> "Array[c_char_p]":
+    """One folder or several, as C takes them."""
+    texts = list(map(c_text, [folders] if isinstance(folders, str | os.PathLike) else folders))
+    return (c_char_p * len(texts))(*texts)
+
+
 def compile(  # noqa: A001
     file: str | os.PathLike[str],
     name: str | None = None,
@@ -142,7 +151,7 @@ def compile(  # noqa: A001
     precise: bool = False,
     line_info: bool = False,
     schedule: str | None = None,
-    include_dirs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
+    include_dirs: Folders = (),
     **more: Any,
 ) -> Function:
     """Traces the kernel `name` of a .cpp or .mlir file, or its only one, with the keywords as its parameters.
@@ -154,9 +163,8 @@ def compile(  # noqa: A001
     given = {**(params or {}), **more}
     texts = c_char_p * len(given)
     names, values = texts(*map(c_text, given)), texts(*(c_text(parameter_text(value)) for value in given.values()))
-    folders = list(map(c_text, [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs))
-    kernel, includes = c_void_p(), (c_char_p * len(folders))(*folders)
-    _load(c_text(file), c_text(name), len(given), names, values, len(folders), includes, byref(kernel))
+    kernel, folders = c_void_p(), c_folders(include_dirs)
+    _load(c_text(file), c_text(name), len(given), names, values, len(folders), folders, byref(kernel))
     function = Function(kernel, arch, device, bool(precise) | bool(line_info) << 1)
     if schedule:
         _set_schedule(kernel, c_text(schedule))

@@ -1,11 +1,11 @@
 """The user's C++ functions, for the operators' kernels."""
 
 import os
-from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t
 from dataclasses import dataclass, replace
 from typing import Any
 
+from kiln._function import Folders, c_folders
 from kiln._native import c_text, native
 
 _load = native("kiln_operator_load_hook", c_char_p, c_char_p, POINTER(c_char_p), c_size_t, POINTER(c_int))
@@ -23,8 +23,8 @@ class Hook:
         return replace(self, tensors=tensors)
 
 
-def hook(file: "str | os.PathLike[str]", name: str, include_dirs: "Sequence[str | os.PathLike[str]]" = ()) -> Hook:
+def hook(file: "str | os.PathLike[str]", name: str, include_dirs: Folders = ()) -> Hook:
     """The function that a `.cpp` offers by `KILN_EXPORT_HOOK(name)`. The file is built and executed."""
-    number, folders = c_int(), (c_char_p * len(include_dirs))(*map(c_text, include_dirs))
+    number, folders = c_int(), c_folders(include_dirs)
     _load(c_text(file), c_text(name), folders, len(folders), byref(number))
     return Hook(name, number.value)
