@@ -142,10 +142,8 @@ void launch_attention(const AttentionCall& call, const Options& options) {
     std::vector<Arg> listing;
     std::optional<TensorView> visits;
     if (mask) {
-      const int tokens = tiles["block_m"] / pack;
       const std::int64_t batches = call.q.extent(0), heads = problem.kv_heads * ceil_div(problem.group, pack);
-      const std::int64_t down =
-          problem.ragged ? problem.queries / tokens + problem.sequences : ceil_div(problem.queries, tokens);
+      const std::int64_t down = problem.query_tiles(tiles["block_m"] / pack);
       const std::int64_t room = ceil_div(problem.keys, tiles["block_n"]) + 3;
       const bool by_batch = problem.page > 0 || mask.count(Takes::batch) > 0, by_head = mask.count(Takes::head) > 0;
       const TensorView lists = launcher.temporary(i32, {by_batch ? batches : 1, by_head ? heads : 1, down, room});

@@ -13,9 +13,7 @@ constexpr int few_rows = 16;  // of the smallest tile
 int tile_width(std::int64_t features) { return static_cast<int>(max(ceil_div(features, 32), 1) * 32); }
 
 std::int64_t blocks_of(const AttentionProblem& problem, int rows, int pack) {
-  const int tokens = rows / pack;
-  const std::int64_t tiles = problem.ragged ? problem.queries / tokens + problem.sequences
-                                            : ceil_div(problem.queries, tokens) * problem.sequences;
+  const std::int64_t tiles = problem.query_tiles(rows / pack) * (problem.ragged ? 1 : problem.sequences);
   return tiles * problem.kv_heads * ceil_div(problem.group, pack);
 }
 
@@ -52,6 +50,10 @@ int shared_bytes(const Machine& machine, const AttentionProblem& problem, int ro
 }
 
 }  // namespace
+
+std::int64_t AttentionProblem::query_tiles(int tokens) const {
+  return ragged ? queries / tokens + sequences : ceil_div(queries, tokens);
+}
 
 Settings attention_tiles(const Machine& machine, const AttentionProblem& problem) {
   const int d = tile_width(problem.features), e = tile_width(problem.results);

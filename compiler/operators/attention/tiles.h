@@ -16,6 +16,9 @@ struct AttentionProblem {
   int cache_bits = 16;
   std::int64_t page = 0;  // its slots, if there are pages
   bool ragged = false, shares_keys = false, batch_invariant = false, masked = false;
+
+  /// The tiles of `tokens` queries that each sequence has, or that all have together where `ragged`.
+  std::int64_t query_tiles(int tokens) const;
 };
 
 /// `block_m`, `block_n`, `block_d`, `block_e`, `stages`, `threads`, `pack`, `dispatch`, `warm_trips`, and `splits` at

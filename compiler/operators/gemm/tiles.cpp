@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "common/recent.h"
 #include "gemm/menu.h"
 
 namespace kiln::ops {
@@ -117,25 +118,13 @@ GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
     usual.a_along_k = usual.aligned = true;
     return gemm_candidates(machine, usual).back();
   }
-  struct Answer {
-    Machine machine;
-    GemmProblem problem;
-    GemmChoice choice;
-  };
-  constexpr int bits = 11;
-  thread_local std::vector<Answer> recent(1 << bits);
-  const std::uint64_t mixed = (problem.m * std::uint64_t{8191} + problem.n) * 131071 + problem.k;
-  Answer& answer = recent[mixed * 0x9E3779B97F4A7C15 >> (64 - bits)];
-  if (answer.problem == problem && answer.machine == machine) return answer.choice;
-  answer = {machine, problem,
-            has_menu(machine, problem) ? best_of_menu(machine, problem)
-            : problem.batch_invariant
-                ? cheapest(gemm_candidates(machine, problem),
-                           [&](const GemmChoice& choice) {
-                             return estimate_cycles(machine, problem.product(machine), choice);
-                           })
-                : cheapest_with_splits(machine, problem.product(machine), gemm_candidates(machine, problem))};
-  return answer.choice;
+  return recent_choice(machine, problem, [&] {
+    if (has_menu(machine, problem)) return best_of_menu(machine, problem);
+    const Product product = problem.product(machine);
+    const std::vector<GemmChoice> whole = gemm_candidates(machine, problem);
+    if (!problem.batch_invariant) return cheapest_with_splits(machine, product, whole);
+    return cheapest(whole, [&](const GemmChoice& choice) { return estimate_cycles(machine, product, choice); });
+  });
 }
 
 }  // namespace kiln::ops

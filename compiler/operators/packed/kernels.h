@@ -6,7 +6,7 @@
 
 namespace kiln::ops {
 
-/// Takes the source's codes, scales and any zeros, the rows if `reordered`, the group, and the parts that it fills.
+/// Takes the source's codes, scales and any zeros, the rows if `reordered`, the group, K, and the parts that it fills.
 Kernel pack_kernel(const Params& p);
 
 /// (a, rows, out): puts the columns of `a` in the order of reordered weights.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "common/recent.h"
 #include "packed/order.h"
 
 namespace kiln::ops {
@@ -54,10 +55,17 @@ GemmChoice tile_of(const Machine& machine, int tokens, int columns, bool alone) 
           machine.has_wgmma ? 1 : 0};
 }
 
-}  // namespace
+// All that the choice depends on.
+struct Problem {
+  std::int64_t m = 0, n = 0, k = 0;
+  bool gated = false;
 
-GemmChoice choose_packed(const Machine& machine, const PackedFormat& format, std::int64_t m, bool gated) {
-  const Product product = {m, format.n, format.k, 1, 16, 4, 16, multiply_rate(machine, f16), 0, 0.03};
+  bool operator==(const Problem&) const = default;
+};
+
+GemmChoice best_for(const Machine& machine, const Problem& problem) {
+  const auto [m, n, k, gated] = problem;
+  const Product product = {m, n, k, 1, 16, 4, 16, multiply_rate(machine, f16), 0, 0.03};
   // Gates meet their partners in shared memory.
   const int most_tokens = !machine.has_wgmma || gated ? few_tokens * (machine.has_wgmma ? 2 : 1) : 256;
   const int step = machine.has_wgmma || m <= 16 ? 8 : 16;
@@ -70,15 +78,13 @@ GemmChoice choose_packed(const Machine& machine, const PackedFormat& format, std
       if (columns == 256 ? tokens > few_tokens || !machine.has_wgmma || gated : columns == 64 && tokens > few_tokens)
         continue;
       const bool may_share = tokens <= few_tokens && columns < 256;
-      const std::int64_t tiles = ceil_div(m, tokens) * ceil_div(format.n, columns);
+      const std::int64_t tiles = ceil_div(m, tokens) * ceil_div(n, columns);
       std::vector<GemmChoice> ways = {tile_of(machine, tokens, columns, true)};
       add_splits(machine, product, ways[0], ways);
-      if (const std::int64_t parts = 2 * machine.sms / max(tiles, 1);
-          may_share && parts > 1 && parts <= format.k / 1024)
+      if (const std::int64_t parts = 2 * machine.sms / max(tiles, 1); may_share && parts > 1 && parts <= k / 1024)
         ways.emplace_back(ways[0]).splits = static_cast<int>(parts);
       for (const int parts : {2, 4}) {
-        if (!machine.has_wgmma || tiles * parts > (parts == 2 ? machine.sms : machine.sms * 28 / 33) ||
-            format.k < 512 * parts)
+        if (!machine.has_wgmma || tiles * parts > (parts == 2 ? machine.sms : machine.sms * 28 / 33) || k < 512 * parts)
           continue;
         ways.emplace_back(ways[0]).splits = parts;
         ways.back().merge_in_cluster = true;
@@ -94,6 +100,13 @@ GemmChoice choose_packed(const Machine& machine, const PackedFormat& format, std
   return cheapest(candidates, [&](const GemmChoice& choice) {
     return machine.has_wgmma ? cycles_of(machine, product, choice) : estimate_cycles(machine, product, choice);
   });
+}
+
+}  // namespace
+
+GemmChoice choose_packed(const Machine& machine, const PackedFormat& format, std::int64_t m, bool gated) {
+  const Problem problem = {m, format.n, format.k, gated};
+  return recent_choice(machine, problem, [&] { return best_for(machine, problem); });
 }
 
 }  // namespace kiln::ops

@@ -119,11 +119,11 @@ void launch_rows(std::string_view name, KernelMaker make, const TensorView& give
 
   Launcher::run(name, options, out, [&](Launcher& launcher) {
     // A configuration has one kernel for all that its alignment allows.
-    std::optional<Flat> flat = options.configuration == nullptr ? flattened(x, out, weight) : std::nullopt;
-    const auto reach = [&] { return flat ? length / flat->skews * flat->skews : length; };
-    Settings tiles = launcher.choose(tiles_for(launcher.machine(), x.dtype(), rows, reach()), {x, out});
+    const std::optional<Flat> flat = options.configuration == nullptr ? flattened(x, out, weight) : std::nullopt;
+    const std::int64_t reach = flat ? length / flat->skews * flat->skews : length;
+    Settings tiles = launcher.choose(tiles_for(launcher.machine(), x.dtype(), rows, reach), {x, out});
     const bool split = tiles.take("split") != 0 && tiles["looped"] != 0;
-    if (tiles["looped"] == 0 && reach() > tiles["width"]) {
+    if (tiles["looped"] == 0 && reach > tiles["width"]) {
       check.refuse("x", fmt::format("has rows of {} elements, but 'width' is {}", length, tiles["width"]),
                    "raise it, or set 'looped'");
     }
