@@ -2,11 +2,13 @@ cmake_minimum_required(VERSION 3.25)
 project(Kiln VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A GPU tile language embedded in C++20")
 
 option(KILN_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_PYTHON "Build the Python binding, for which KILN_PYTHON needs nanobind" OFF)
 option(KILN_INSTALL "Add Kiln to the install target" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
 option(KILN_PRECOMPILE "Precompile the standard library and GoogleTest too, not only MLIR" OFF)
 option(KILN_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 set(KILN_PYTHON python3 CACHE STRING "The Python that has tools/requirements.txt, for the tests and the wheel")
+set(KILN_TORCH_PYTHON "" CACHE STRING "Another Python, for the tests that need PyTorch")
 set(KILN_NVRTC_DIR "" CACHE PATH "One more folder in which the library in the build tree looks for NVRTC")
 
 include(cmake/settings.cmake)

@@ -4,11 +4,10 @@
 #include <kiln/ops/c_api.h>
 
 #include <algorithm>
-#include <array>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "compiler/calls/json.h"
 #include "compiler/jit/c_bridge.h"
 #include "runtime/support/fork_gate.h"
 #include "runtime/support/growing_list.h"
@@ -17,7 +16,6 @@ namespace kiln::ops {
 namespace {
 
 using jit::required;
-using Json = nlohmann::json;
 
 // From "name=value name=value".
 Params params_of(const char* words) {
@@ -94,12 +92,9 @@ Arguments arguments_of(const kiln_call& call) {
 
 Device device_of(const kiln_call& call, const Arguments& arguments) {
   const auto holder = std::ranges::find_if(arguments.operands, [](const Operand& x) { return !x.members.empty(); });
-  const TensorView* first = holder != arguments.operands.end() ? &holder->members.front() : nullptr;
-  const char* const by_place = first == nullptr ? "best" : first->memory() == Memory::gpu ? "gpu" : "emulator";
-  return Device::named(call.device != nullptr ? call.device : by_place,
-                       {.arch = call.arch != nullptr ? call.arch : "",
-                        .gpu_index = first != nullptr ? first->gpu_index() : -1,
-                        .sm_count = call.sm_count});
+  return jit::device_for(holder != arguments.operands.end() ? &holder->members.front() : nullptr,
+                         call.device != nullptr ? call.device : "", call.arch != nullptr ? call.arch : "",
+                         call.sm_count);
 }
 
 CallOptions options_of(const kiln_call& call, const Arguments& arguments) {
@@ -113,75 +108,10 @@ CallOptions options_of(const kiln_call& call, const Arguments& arguments) {
   return options;
 }
 
-Json json_of(const Params& params) {
-  Json object = Json::object();
-  for (const Param& param : params.given()) {
-    const Json value = Json::parse(param.text, nullptr, false);
-    object[param.name] = value.is_number() || value.is_boolean() ? value : Json(param.text);
-  }
-  return object;
-}
-
-Json json_of(const Plan& plan) {
-  Json kernels = Json::array();
-  for (const Compiled& kernel : plan.kernels) {
-    kernels.push_back({{"name", kernel.name()}, {"source", kernel.source()}, {"report", kernel.report()}});
-  }
-  return {{"params", json_of(plan.params)},
-          {"shape", plan.shape},
-          {"workspace_bytes", plan.workspace_bytes},
-          {"kernels", kernels},
-          {"format", plan.format},
-          {"packed_bytes", plan.packed_bytes}};
-}
-
-Json json_of(const OperandSpec& spec) {
-  constexpr std::array roles = {"input",      "output", "scales",  "sparse_values", "sparse_meta",
-                                "group_ends", "pages",  "lengths", "starts",        "packed_weights"};
-  const int unit = spec.unit_axis == OperandFacts::last_axis ? spec.sample.size() - 1 : spec.unit_axis;
-  const auto& scaling = spec.scaling;
-  return {{"name", spec.name},
-          {"dtype", dtype_name(spec.type)},
-          {"sample", std::vector(spec.sample.begin(), spec.sample.end())},
-          {"role", roles.at(static_cast<int>(spec.role))},
-          {"unit_axis", unit >= 0 ? Json(unit) : Json()},
-          {"alignment", spec.alignment},
-          {"whole_rows", spec.facts().whole_rows},
-          {"is_list", spec.is_list},
-          {"scale_mode", scaling ? Json(scaling->mode) : Json()},
-          {"scale_dtype", scaling ? Json(dtype_name(scaling->type)) : Json()},
-          {"swizzled", scaling && scaling->swizzled}};
-}
-
-Json json_of(const Configuration& configuration) {
-  const Description& description = configuration.description();
-  Json operands = Json::array();
-  for (const OperandSpec& spec : description.operands) operands.push_back(json_of(spec));
-  return {{"name", configuration.name()},
-          {"operator", configuration.operator_name()},
-          {"operands", operands},
-          {"keywords", json_of(description.keywords)},
-          {"params", json_of(description.params)}};
-}
-
-Json json_of(const TuneResult& result) {
-  constexpr std::array outcomes = {"pending", "refused", "wrong", "timed"};
-  Json trials = Json::array();
-  for (const Trial& trial : result.trials) {
-    trials.push_back({{"params", json_of(trial.params)},
-                      {"outcome", outcomes.at(static_cast<int>(trial.outcome))},
-                      {"microseconds", trial.microseconds},
-                      {"reason", trial.reason}});
-  }
-  return {{"params", json_of(result.best.params)}, {"microseconds", result.best.microseconds}, {"trials", trials}};
-}
-
 const char* kept_text(std::string made) {
   thread_local std::string text;
   return (text = std::move(made)).c_str();
 }
-
-const char* kept(const Json& json) { return kept_text(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
 
 }  // namespace
 }  // namespace kiln::ops
@@ -196,7 +126,7 @@ int kiln_operator_call(const kiln_call* call, const char** plan) {
     Plan made;
     if (plan != nullptr) options.plan = &made;
     ops::call(required(call->name, "name"), arguments, options);
-    if (plan != nullptr) *plan = kept(json_of(made));
+    if (plan != nullptr) *plan = kept_text(plan_json(made));
   });
 }
 
@@ -238,12 +168,9 @@ int kiln_packed_load(const char* file, const kiln_tensor* bytes, void* stream) {
 int kiln_operator_catalogue(const kiln_call* call, const char** entries) {
   return jit::guarded([&] {
     const Arguments arguments = arguments_of(*required(call, "call"));
-    Json list = Json::array();
-    for (const Configuration& entry : catalogue(device_of(*call, arguments), call->name != nullptr ? call->name : "")) {
-      list.push_back(json_of(entry));
-      if (call->operand_count > 0) list.back()["why_not"] = entry.why_not(arguments);
-    }
-    *required(entries, "entries") = kept(list);
+    required(entries, "entries");
+    *entries =
+        kept_text(catalogue_json(device_of(*call, arguments), call->name != nullptr ? call->name : "", arguments));
   });
 }
 
@@ -254,7 +181,7 @@ int kiln_operator_tune(const kiln_call* call, const char* const* candidates, siz
     required(result, "result");
     std::vector<Params> given;
     for (size_t i = 0; i < count; ++i) given.push_back(params_of(required(candidates, "candidates")[i]));
-    *result = kept(json_of(
+    *result = kept_text(tuning_json(
         ops::tune(device_of(*call, arguments), required(call->name, "name"), arguments, given, {.store = store != 0})));
   });
 }

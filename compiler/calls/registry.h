@@ -6,7 +6,7 @@
 namespace kiln::ops {
 
 struct Operator {
-  std::string name;
+  std::string name, summary;
   std::vector<Parameter> schema;
   Registration::Call call;
   Configurations configurations = nullptr;

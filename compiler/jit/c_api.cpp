@@ -71,15 +71,14 @@ std::string argument_names(const runtime::Signature& signature) {
   return lines;
 }
 
-std::string emit(const kiln_kernel& loaded, std::string_view what, const char* arch, unsigned flags) {
-  const Kernel& kernel = loaded.kernel;
+}  // namespace
+
+std::string emit(const Kernel& kernel, std::string_view what, const std::string& arch, const CompileOptions& options) {
   if (what == "name") return kernel.name();
   if (what == "signature") return signature_text(compiler::signature_of(kernel));
   if (what == "arguments") return argument_names(compiler::signature_of(kernel));
   if (what == "mlir") return kernel.mlir();
-  const auto compiled = [&] {
-    return compile(kernel, arch != nullptr ? arch : Device::best().arch(), options_of(loaded, flags));
-  };
+  const auto compiled = [&] { return compile(kernel, arch.empty() ? Device::best().arch() : arch, options); };
   if (what == "cuda") return compiled().source();
   if (what == "ptx") return compiled().ptx();
   if (what == "cubin") return compiled().cubin();
@@ -88,8 +87,6 @@ std::string emit(const kiln_kernel& loaded, std::string_view what, const char* a
   throw Error({}, fmt::format("'{}' cannot be emitted", what),
               "use name, signature, arguments, mlir, cuda, ptx, cubin, log or report");
 }
-
-}  // namespace
 
 void remember_error() noexcept {
   try {
@@ -146,7 +143,8 @@ int kiln_kernel_emit(const kiln_kernel* kernel, const char* what, const char* ar
                      size_t* size) {
   return guarded([&] {
     thread_local std::string emitted;
-    emitted = emit(*required(kernel, "kernel"), required(what, "what"), arch, flags);
+    emitted =
+        emit(required(kernel, "kernel")->kernel, required(what, "what"), or_empty(arch), options_of(*kernel, flags));
     *required(bytes, "bytes") = emitted.c_str();
     if (size != nullptr) *size = emitted.size();
   });

@@ -1,7 +1,8 @@
-// What each function of the C API is built from.
+// What the functions of the C API and of the Python binding are built from.
 #pragma once
 
 #include <kiln/c_api.h>
+#include <kiln/device.h>
 #include <kiln/error.h>
 #include <kiln/view.h>
 
@@ -41,5 +42,14 @@ inline TensorView read_only(const TensorView& view) {
                          view.memory());
   return view.memory() == Memory::gpu ? fixed.on_gpu(view.gpu_index()) : fixed;
 }
+
+/// The device that is named, or else the one that holds `first`, or else the best.
+inline Device device_for(const TensorView* first, std::string_view name, std::string arch, int sm_count = 0) {
+  if (name.empty()) name = first == nullptr ? "best" : first->memory() == Memory::gpu ? "gpu" : "emulator";
+  return Device::named(name, {std::move(arch), first != nullptr ? first->gpu_index() : -1, sm_count});
+}
+
+/// The "name", "signature", "arguments" or "mlir" of `kernel`, or what `kiln_kernel_emit` compiles it to.
+std::string emit(const Kernel& kernel, std::string_view what, const std::string& arch, const CompileOptions& options);
 
 }  // namespace kiln::jit

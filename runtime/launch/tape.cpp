@@ -119,6 +119,13 @@ void Tape::run(std::int64_t* slots, int first) const {
   }
 }
 
+std::string_view spelling(Op op) {
+  constexpr std::array<std::string_view, 19> names = {"+",   "-",   "*",  "/",  "%",     "floor_div", "ceil_div",
+                                                      "min", "max", "<<", ">>", "&",     "|",         "^",
+                                                      "<",   "<=",  "==", "!=", "select"};
+  return names.at(static_cast<int>(op) - static_cast<int>(Op::add));
+}
+
 std::string expr_text(const Expr& expr, const Signature& signature) {
   switch (expr.op) {
     case Op::constant: return std::to_string(expr.value);
@@ -129,12 +136,6 @@ std::string expr_text(const Expr& expr, const Signature& signature) {
     case Op::split: return fmt::format("split({})", expr.value);
     default: break;
   }
-  const auto spelling = [](Op op) {
-    constexpr std::array<std::string_view, 19> names = {"+",   "-",   "*",  "/",  "%",     "floor_div", "ceil_div",
-                                                        "min", "max", "<<", ">>", "&",     "|",         "^",
-                                                        "<",   "<=",  "==", "!=", "select"};
-    return names.at(static_cast<int>(op) - static_cast<int>(Op::add));
-  };
   const auto infix = [&](const Expr& part) { return !part.operands.empty() && spelling(part.op).size() < 3; };
   std::vector<std::string> parts;
   for (const Expr& operand : expr.operands) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/launch/signature.h"
@@ -80,6 +81,8 @@ inline bool is_written(const Argument& argument) {
 }
 inline int rank_of(const Argument& argument) { return static_cast<int>(argument.extents.size()); }
 
+/// Of one that has operands, such as "+" or "ceil_div".
+std::string_view spelling(Expr::Op op);
 /// As an author would write it, such as "K / 2".
 std::string expr_text(const Expr& expr, const Signature& signature);
 /// Such as "f16 (M, K / 2)".

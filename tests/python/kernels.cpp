@@ -20,6 +20,21 @@ Kernel widen(const Params& p) {
 }
 KILN_EXPORT(widen);
 
+// Its outputs stand before a scalar, and their extents are computed.
+Kernel spread() {
+  return kernel("spread", [] {
+    const Value n = dim("N");
+    const Tensor x = input("x", f32, {2 * n});
+    const Tensor counts = output("counts", i32, {ceil_div(n, 2)});
+    const Value repeats = scalar("repeats", i32);
+    const Tensor halves = output("halves", f32, {n, repeats});
+    auto [row, column] = grid({n, repeats}, 32);
+    halves(row, column) = x(2 * row);
+    counts(row / 2) = 4;
+  });
+}
+KILN_EXPORT(spread);
+
 // Each block takes a ticket, so Y ends as the numbers below N in some order.
 Kernel tickets() {
   return kernel("tickets", [] {

@@ -1,5 +1,6 @@
 """kiln.compile on NumPy and DLPack tensors."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -58,6 +59,62 @@ def test_types_that_numpy_lacks():
     np.testing.assert_array_equal(widened(kiln.view_as(packed.T, "i4"), (4, 2), params={"in": "i4"}), want.T)
 
 
+def test_words_are_read_as_narrower_elements():
+    words = np.array([[0x76543210], [0x0F1E2D3C]], np.int32)
+    want = np.array([range(8), [12, 3, 13, 2, 14, 1, 15, 0]])
+    widen = kiln.compile(KERNELS, "widen", {"in": "u4"}, device="reference")
+    np.testing.assert_array_equal(widen(kiln.view_as(words, "u4"), 1), want)
+    np.testing.assert_array_equal(widen(kiln.view_as(words.T.copy().reshape(2, 1), "u4"), 1), want)
+
+
+class Flagged(Foreign):
+    """Sets DLPack's flags, and for `bits` makes the elements that narrow."""
+
+    def __init__(self, array, flags, bits=None):
+        super().__init__(array, True)
+        self.flags, self.bits = flags, bits
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        ctypes.c_uint64.from_address(address + 24).value = self.flags
+        if self.bits:
+            ctypes.c_uint8.from_address(address + 53).value = self.bits
+        return capsule
+
+
+def test_dlpacks_flags_are_obeyed():
+    copied, padded = 2, 4
+    x, y, widen = np.ones((2, 4), np.float32), np.zeros((2, 4), np.float32), kiln.compile(KERNELS, "widen")
+    with pytest.raises(kiln.Error, match="argument 'Y': its library gave a copy"):
+        widen(x, 1, Flagged(y, copied))
+    with pytest.raises(kiln.Error, match="argument 'X': its elements are padded to whole bytes"):
+        kiln.compile(KERNELS, "widen", {"in": "u4"})(Flagged(np.ones((2, 4), np.uint8), padded, bits=4), 1, y)
+    assert not y.any()
+    widen(Flagged(x, copied), 3, y)
+    assert (y == 3).all()
+
+
+def test_outputs_are_returned_and_arguments_go_by_name():
+    x, y = np.arange(6, dtype=np.float32).reshape(2, 3), np.zeros((2, 3), np.float32)
+    widen = kiln.compile(KERNELS, "widen", device="reference")
+    for made in (widen(x, 2), widen(x, 2, None), widen(x, factor=2), widen(factor=2, X=x), widen(x, 2, Y=y)):
+        assert made.dtype == np.float32 and made.tolist() == (2 * x).tolist()
+    assert widen(x, 1, y) is y
+    with pytest.raises(TypeError, match="unexpected keyword argument 'y'"):
+        widen(x, 2, y=y)
+
+
+def test_outputs_take_their_extents_from_dims_and_scalars():
+    spread = kiln.compile(KERNELS, "spread", device="reference")
+    counts, halves = spread(np.arange(10, dtype=np.float32), 3)
+    assert halves.tolist() == [[0] * 3, [2] * 3, [4] * 3, [6] * 3, [8] * 3] and counts.tolist() == [4, 4, 4]
+    assert spread(np.zeros(4, np.float32), repeats=1, counts=np.zeros(1, np.int32))[1].shape == (2, 1)
+    with pytest.raises(kiln.Error, match="do not give the shape and device of 'Y'"):
+        kiln.compile(KERNELS, "tickets")()
+
+
 def test_a_workspace_is_given_or_allocated():
     tickets, y = kiln.compile(KERNELS, "tickets", device="reference"), np.zeros(5, np.int32)
     assert tickets.workspace_bytes(y) == 256
@@ -77,7 +134,9 @@ X = np.zeros((2, 3), np.float32)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((X, 1), r"widen takes 3 arguments \(X, factor, Y\), but was given 2"),
+        ((X,), r"widen takes 3 arguments \(X, factor, Y\), but was given 1"),
+        ((X[0], 1), "the other arguments of widen do not give the shape and device of 'Y'"),
+        ((Foreign(X, True), 1), "allocates outputs only beside tensors of PyTorch and NumPy"),
         ((X.astype(np.float64), 1, X), r"kernels.cpp:\d+: error: argument 'X' of widen has the wrong type"),
         ((X.astype(np.complex64), 1, X), "argument 'X': Kiln has no element type for complex64"),
         ((X.astype(">f4"), 1, X), "argument 'X': its bytes are in the other order"),

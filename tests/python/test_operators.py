@@ -1,5 +1,7 @@
 """kiln.ops on NumPy arrays: gemm, the options that all operators share, the catalogue and the tuner."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,28 @@ def test_gemm_runs_on_the_emulator():
     bias = np.arange(32, dtype=np.float32)
     ops.gemm(a, b, out, alpha=np.float32(0.5), beta=-1, bias=bias, arch="sm_80")
     assert (out == 0.5 * (a @ b) - 7 + bias).all()
+
+
+def test_the_functions_are_those_of_the_schemas():
+    folder = Path(__file__).parents[2] / "tools/python"
+    printed = subprocess.run([sys.executable, folder / "generate.py"], capture_output=True, text=True, check=True)
+    assert printed.stdout == (folder / "kiln/ops/_generated.py").read_text()
+
+
+def test_an_output_that_is_left_out_is_allocated():
+    a, b, out = operands()
+    made = ops.gemm(b=b, a=a, device="reference")
+    assert made.dtype == np.float16 and (made == a @ b).all()
+    assert ops.gemm(a, b, out_dtype=np.float32, device="reference").dtype == np.float32
+    assert ops.gemm(a, b, out, device="reference") is out
+    bits = ops.gemm(a, b, out_dtype="bf16", device="reference")  # NumPy has no such type
+    assert bits.dtype == "bf16" and (bits.tensor == (a @ b).astype(np.float32).view(np.uint32) >> 16).all()
+    with pytest.raises(kiln.Error, match="'out' of gemm must be given, since 'beta' reads it"):
+        ops.gemm(a, b, beta=1)
+    with pytest.raises(kiln.Error, match="'out' of gemm must be f32, as 'out_dtype' says"):
+        ops.gemm(a, b, out, out_dtype="f32")
+    with pytest.raises(kiln.Error, match="'a' of gemm must have rank"):
+        ops.gemm(a[0], b)
 
 
 def test_gemm_takes_packed_elements():

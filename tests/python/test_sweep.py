@@ -17,6 +17,7 @@ def manual_seed(seed): pass
 def synchronize():
     if spoilt: raise RuntimeError("illegal instruction")
 cuda = SimpleNamespace(synchronize=synchronize)
+compiler = SimpleNamespace(is_dynamo_compiling=bool)
 """,
     "older_targets": "def older_target_cases(peer): return []",
     "survey": "def survey_cases(): return []",

@@ -128,9 +128,9 @@ void paged_attention(const TensorView& q, const TensorView& k, const TensorView&
 namespace {
 
 template <class Options, class Function, class... More>
-Registration with_common_options(const char* name, Function function, const auto& names, Configurations configurations,
-                                 More... more) {
-  return Registration(name, function, names, configurations, Option("causal", &Options::causal),
+Registration with_common_options(Registration::Title title, Function function, const auto& names,
+                                 Configurations configurations, More... more) {
+  return Registration(title, function, names, configurations, Option("causal", &Options::causal),
                       Option("scale", &Options::scale), Option("window", &Options::window),
                       Option("soft_cap", &Options::soft_cap), Option("sinks", &Options::sinks),
                       Option(written("lse"), &Options::lse), Option("batch_invariant", &Options::batch_invariant),
@@ -138,13 +138,15 @@ Registration with_common_options(const char* name, Function function, const auto
 }
 
 using Paged = PagedAttentionOptions;
-const Registration contiguous =
-    with_common_options<AttentionOptions>("attention", attention, std::array<Name, 4>{"q", "k", "v", written("out")},
-                                          contiguous_configurations, Option("bias", &AttentionOptions::bias));
+const Registration contiguous = with_common_options<AttentionOptions>(
+    {"attention", "`out = softmax(q k' * scale + bias) v`, for tensors of (batch, head, position, feature)."},
+    attention, std::array<Name, 4>{"q", "k", "v", written("out")}, contiguous_configurations,
+    Option("bias", &AttentionOptions::bias));
 const Registration paged = with_common_options<Paged>(
-    "paged_attention", paged_attention, std::array<Name, 6>{"q", "k", "v", written("out"), "pages", "kv_lengths"},
-    paged_configurations, Option("q_starts", &Paged::q_starts), Option("k_scale", &Paged::k_scale),
-    Option("v_scale", &Paged::v_scale));
+    {"paged_attention",
+     "Attention for queries of (token, head, feature), over a cache of (page, slot, head, feature)."},
+    paged_attention, std::array<Name, 6>{"q", "k", "v", written("out"), "pages", "kv_lengths"}, paged_configurations,
+    Option("q_starts", &Paged::q_starts), Option("k_scale", &Paged::k_scale), Option("v_scale", &Paged::v_scale));
 
 }  // namespace
 }  // namespace kiln::ops

@@ -117,10 +117,12 @@ void gemm(const TensorView& a, const TensorView& b, const TensorView& out, const
 }
 
 using Options = DenseGemmOptions;
-const Registration registration("gemm", gemm, {"a", "b", written("out")}, gemm_configurations,
-                                Option("alpha", &Options::alpha), Option("beta", &Options::beta),
-                                Option("bias", &Options::bias), Option("tf32", &Options::tf32),
-                                Option("batch_invariant", &Options::batch_invariant),
-                                Option("epilogue", &Options::epilogue), Option("interleaved", &Options::interleaved));
+const Registration registration(
+    {"gemm",
+     "`out = alpha * a @ b + beta * out + bias`, for (M, K), (K, N), (M, N) and (N), or a batch of such matrices."},
+    gemm, {"a", "b", written("out")}, gemm_configurations, Option("alpha", &Options::alpha),
+    Option("beta", &Options::beta), Option("bias", &Options::bias), Option("tf32", &Options::tf32),
+    Option("batch_invariant", &Options::batch_invariant), Option("epilogue", &Options::epilogue),
+    Option("interleaved", &Options::interleaved));
 
 }  // namespace kiln::ops

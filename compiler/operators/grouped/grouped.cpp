@@ -88,12 +88,13 @@ void scaled_grouped_gemm(const TensorView& a, const TensorView& b, const TensorV
   run("scaled_grouped_gemm", problem, {a, b, sa, sb}, offs, out, options.call);
 }
 
-const Registration plain_registration("grouped_gemm", grouped_gemm, {"a", "b", "offs", written("out")},
-                                      [](const Machine& machine) {
-                                        return grouped_configurations(machine, /*scaled=*/false);
-                                      });
+const Registration plain_registration(
+    {"grouped_gemm", "One product for each group, as `torch._grouped_mm` forms it. `offs` holds each group's end."},
+    grouped_gemm, {"a", "b", "offs", written("out")},
+    [](const Machine& machine) { return grouped_configurations(machine, /*scaled=*/false); });
 const Registration scaled_registration(
-    "scaled_grouped_gemm", scaled_grouped_gemm, {"a", "b", "sa", "sb", "offs", written("out")},
+    {"scaled_grouped_gemm", "`grouped_gemm` for fp8, with f32 scales of the rows and columns."}, scaled_grouped_gemm,
+    {"a", "b", "sa", "sb", "offs", written("out")},
     [](const Machine& machine) { return grouped_configurations(machine, /*scaled=*/true); },
     Option("fast_accum", &ScaledGroupedGemmOptions::fast_accum));
 

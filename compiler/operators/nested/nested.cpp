@@ -169,10 +169,12 @@ template <>
 struct Passed<Matrices> {
   static constexpr auto kind = Parameter::Kind::matrices;
   static Matrices read(const Given& given) {
-    return given.operand().is_list ? Matrices(given.operand().members) : Matrices(given.tensor());
+    const auto* list = std::get_if<std::vector<TensorView>>(&given.argument);
+    return list != nullptr ? Matrices(*list) : Matrices(given.tensor());
   }
 };
 
-const Registration registration("nested_bmm", nested_bmm, {"a", "b", written("out")}, nested_configurations);
+const Registration registration({"nested_bmm", "`out[i] = a[i] @ b[i]`, for lists of matrices or 3-D tensors."},
+                                nested_bmm, {"a", "b", written("out")}, nested_configurations);
 
 }  // namespace kiln::ops

@@ -139,8 +139,10 @@ struct Passed<WeightLayout> {
   }
 };
 
-const Registration registration("pack_weights", pack_by_name, {"codes", "scales", "zeros", written("out")},
-                                configurations, Option("group", &PackOptions::group),
-                                Option("layout", &PackOptions::layout), Option("g_idx", &PackOptions::g_idx));
+const Registration registration({"pack_weights",
+                                 "Packs `w[k, n] = (codes[k, n] - zeros[k / group, n]) * scales[k / group, n]`."},
+                                pack_by_name, {"codes", "scales", "zeros", written("out")}, configurations,
+                                Option("group", &PackOptions::group), Option("layout", &PackOptions::layout),
+                                Option("g_idx", &PackOptions::g_idx));
 
 }  // namespace kiln::ops

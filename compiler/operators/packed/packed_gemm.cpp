@@ -83,8 +83,9 @@ struct Passed<PackedFormat> {
 };
 
 using Options = PackedGemmOptions;
-const Registration registration("packed_gemm", multiply_by_name, {"a", "weights", written("out"), "format"},
-                                configurations, Option("alpha", &Options::alpha), Option("bias", &Options::bias),
+const Registration registration({"packed_gemm", "`out = alpha * a @ weights + bias`, for packed 4-bit weights."},
+                                multiply_by_name, {"a", "weights", written("out"), "format"}, configurations,
+                                Option("alpha", &Options::alpha), Option("bias", &Options::bias),
                                 Option("epilogue", &Options::epilogue), Option("interleaved", &Options::interleaved));
 
 }  // namespace kiln::ops

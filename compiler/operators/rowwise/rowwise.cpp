@@ -178,12 +178,13 @@ void rms_norm(const TensorView& x, const TensorView& weight, const TensorView& o
   launch_rows("rms_norm", rms_norm_kernel, x, weight, out, eps, options.call);
 }
 
-const Registration softmax_registration("softmax", softmax, {"x", written("out")}, [](const Machine& machine) {
-  return configurations(machine, /*weighted=*/false);
-});
-const Registration rms_norm_registration("rms_norm", rms_norm, {"x", "weight", written("out"), "eps"},
-                                         [](const Machine& machine) {
-                                           return configurations(machine, /*weighted=*/true);
-                                         });
+const Registration softmax_registration({"softmax", "Softmax along the last axis. `out` may be `x`."}, softmax,
+                                        {"x", written("out")}, [](const Machine& machine) {
+                                          return configurations(machine, /*weighted=*/false);
+                                        });
+const Registration rms_norm_registration(
+    {"rms_norm", "`out = x / sqrt(mean(x * x) + eps) * weight` along the last axis. `out` may be `x`."}, rms_norm,
+    {"x", "weight", written("out"), "eps"},
+    [](const Machine& machine) { return configurations(machine, /*weighted=*/true); });
 
 }  // namespace kiln::ops

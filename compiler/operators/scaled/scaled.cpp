@@ -95,14 +95,15 @@ template <>
 struct Passed<ScaleMode> {
   static constexpr auto kind = Parameter::Kind::word;
   static ScaleMode read(const Given& given) {
-    return parse_mode(given.is_there() ? std::optional(given.text()) : std::nullopt);
+    return given.is_there() ? parse_mode(given.text()) : parse_mode(std::nullopt);
   }
 };
 
-const Registration registration("scaled_gemm", scaled_gemm, {"a", "b", "sa", "sb", written("out"), "mode"},
-                                scaled_configurations, Option("fast_accum", &ScaledGemmOptions::fast_accum),
-                                Option("swizzled", &ScaledGemmOptions::swizzled),
-                                Option("alpha", &ScaledGemmOptions::alpha), Option("bias", &ScaledGemmOptions::bias),
-                                Option("epilogue", &ScaledGemmOptions::epilogue));
+const Registration registration(
+    {"scaled_gemm", "`out = alpha * (a * sa) @ (b * sb) + bias`, where `mode` is row, block128, mx32 or nv16."},
+    scaled_gemm, {"a", "b", "sa", "sb", written("out"), "mode"}, scaled_configurations,
+    Option("fast_accum", &ScaledGemmOptions::fast_accum), Option("swizzled", &ScaledGemmOptions::swizzled),
+    Option("alpha", &ScaledGemmOptions::alpha), Option("bias", &ScaledGemmOptions::bias),
+    Option("epilogue", &ScaledGemmOptions::epilogue));
 
 }  // namespace kiln::ops

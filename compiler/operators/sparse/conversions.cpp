@@ -130,12 +130,18 @@ Description prune_sample(const Sample& s) { return {{s.dense, as(Role::output, s
 
 using In = const TensorView&;
 constexpr void (*compress_into)(In, In, In, const CompressOptions&) = compress;
-const Registration compress_registration("compress", compress_into, {"a", written("values"), written("meta")},
+const Registration compress_registration({"compress",
+                                          "The kept values and the metadata of a 2:4 sparse matrix, or 1:2 for f32."},
+                                         compress_into, {"a", written("values"), written("meta")},
                                          configurations<compress_sample>, Option("check", &CompressOptions::check),
                                          Option(written("status"), &CompressOptions::status));
-const Registration decompress_registration("decompress", decompress, {"values", "meta", written("out")},
+const Registration decompress_registration({"decompress",
+                                            "The dense matrix that `compress` made `values` and `meta` from."},
+                                           decompress, {"values", "meta", written("out")},
                                            configurations<decompress_sample>);
-const Registration prune_registration("prune", prune, {"a", written("out")}, configurations<prune_sample>);
+const Registration prune_registration(
+    {"prune", "Keeps the two largest magnitudes in each four of a row, or one in two for f32. `out` may be `a`."},
+    prune, {"a", written("out")}, configurations<prune_sample>);
 
 }  // namespace
 }  // namespace kiln::ops

@@ -94,6 +94,8 @@ void sparse_gemm(const TensorView& values, const TensorView& meta, const TensorV
   });
 }
 
-const Registration registration("sparse_gemm", sparse_gemm, {"values", "meta", "b", written("out")}, configurations);
+const Registration registration({"sparse_gemm",
+                                 "`out = A @ b`, where `values` and `meta` are a compressed A, and `b` is (K, N)."},
+                                sparse_gemm, {"values", "meta", "b", written("out")}, configurations);
 
 }  // namespace kiln::ops

@@ -32,16 +32,17 @@ void shift(const TensorView& x, const TensorView& out, double amount, const Shif
   });
 }
 
-const Registration registration("shift", shift, {"x", written("out"), "amount"}, nullptr,
-                                Option("factor", &ShiftOptions::factor), Option("unused", &ShiftOptions::unused));
+const Registration registration({"shift", "`out = x * factor + amount`."}, shift, {"x", written("out"), "amount"},
+                                nullptr, Option("factor", &ShiftOptions::factor),
+                                Option("unused", &ShiftOptions::unused));
 
 TEST(OwnOperator, HasTheSchemaOfItsFunction) {
   using enum Parameter::Kind;
   EXPECT_EQ(schema_of("shift"), (std::vector<Parameter>{{"x", tensor},
                                                         {"out", tensor, false, true},
                                                         {"amount", real},
-                                                        {"factor", real, true},
-                                                        {"unused", tensor, true}}));
+                                                        {"factor", real, true, false, true, 2},
+                                                        {"unused", tensor, true, false, true}}));
   EXPECT_EQ(schema_of("grouped_gemm").at(2), (Parameter{"offs", tensor, true}));
 }
 
@@ -53,6 +54,9 @@ TEST(OwnOperator, IsCalledByName) {
   EXPECT_THAT(out.values(), ::testing::ElementsAre(3, 5, 7));
   call("shift", {operands, {{"amount", 0}, {"factor", -1}}}, {.params = Params{{"chunk", 2}}});
   EXPECT_THAT(out.values(), ::testing::ElementsAre(-1, -2, -3));
+  call_in_order("shift", std::vector<Argument>{x, out, 0.5, {}, {}});
+  EXPECT_THAT(out.values(), ::testing::ElementsAre(2.5, 4.5, 6.5));
+  EXPECT_THAT(error_of([&] { call_in_order("shift", {}); }), HasSubstr("has 5 parameters, but was given 0"));
   EXPECT_THAT(error_of([&] { call("shift", {operands}); }), HasSubstr("'amount' of shift is missing"));
   EXPECT_THAT(error_of([&] { call("shift", {operands, {{"x", 1}}}); }), HasSubstr("'x' of shift is given twice"));
   EXPECT_THAT(error_of([&] { call("shift", {operands, {{"y", 1}}}); }), HasSubstr("no keyword named 'y'"));

@@ -1,215 +1,159 @@
-"""Describes PyTorch, NumPy and other DLPack tensors to the C API, without copying them."""
+"""What the binding asks about tensors of PyTorch, NumPy and other libraries, and new tensors of the first two."""
 
-import ctypes
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
+from kiln._hook import Hook
 from kiln._native import Error
+from kiln._types import TYPES, View, type_name
 
-HOST, GPU = 1, 2  # DLPack's device types
-
-# Each of Kiln's types: DLPack's code, its bits, and its name in PyTorch, NumPy and ml_dtypes.
-_TYPES = {
-    "f64": (2, 64, "float64"),
-    "f32": (2, 32, "float32"),
-    "f16": (2, 16, "float16"),
-    "bf16": (4, 16, "bfloat16"),
-    "e4m3": (10, 8, "float8_e4m3fn"),
-    "e5m2": (12, 8, "float8_e5m2"),
-    "e8m0": (14, 8, "float8_e8m0fnu"),
-    "e2m1": (17, 4, "float4_e2m1fn_x2"),
-    "i4": (0, 4, ""),
-    "u4": (1, 4, ""),
-    "boolean": (6, 8, "bool"),
-    **{f"i{bits}": (0, bits, f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": (1, bits, f"uint{bits}") for bits in (8, 16, 32, 64)},
-}
-_BY_FOREIGN_NAME = {foreign: name for name, (_, _, foreign) in _TYPES.items() if foreign}
-
-
-class CTensor(ctypes.Structure):
-    """`kiln_tensor`, which is DLPack's `DLTensor`."""
-
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-class _VersionedTensor(ctypes.Structure):
-    """DLPack's `DLManagedTensorVersioned`."""
-
-    _fields_ = (
-        ("version", ctypes.c_uint32 * 2),
-        ("manager", ctypes.c_void_p * 2),
-        ("flags", ctypes.c_uint64),
-        ("tensor", CTensor),
-    )
-
-
-TensorPointer = ctypes.POINTER(CTensor)
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_DLPACK_GPUS = (2, 13)  # plain and managed memory
 
 
 @dataclass(frozen=True)
-class View:
-    """A tensor whose bits are read as another type. Made by `view_as`."""
+class StandIn:
+    """A row-major tensor without memory, for a call that is only checked."""
 
-    tensor: Any
+    shape: tuple[int, ...]
     dtype: str
 
 
-def view_as(tensor: Any, dtype: Any) -> View:
-    """Reads `tensor` as a type that its library lacks, such as `uint16` as "bf16".
-
-    For "i4", "u4" and "e2m1" each byte holds two elements along the last axis that has stride 1, the even one low.
-    """
-    return View(tensor, type_name(dtype))
+def is_torch(value: Any) -> bool:
+    """Without importing it: if nobody has, no value is of its types."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
-@cache
-def type_name(dtype: Any) -> str:
-    """Kiln's name for a type of its own, of PyTorch or of NumPy."""
-    text = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    if text in _TYPES:
-        return text
-    if text in _BY_FOREIGN_NAME:
-        return _BY_FOREIGN_NAME[text]
-    raise Error(f"error: Kiln has no element type for {text}\n  help: use one of {', '.join(_TYPES)}")
+def _is_numpy(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ()))
 
 
-def _type_fields(name: str) -> tuple[int, int, int]:
-    code, bits, _ = _TYPES[name]
-    return code, bits, 2 if bits == 4 else 1
+def kind_of(cls: type) -> int:
+    """1 for `View`, 2 for PyTorch's ordinary tensors, 3 for its subclasses that take operations over, and else 0."""
+    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", None)
+    if tensor is None or not issubclass(cls, tensor):
+        return int(issubclass(cls, View))
+    return 2 if getattr(cls, "__torch_dispatch__", None) is tensor.__torch_dispatch__ else 3
 
 
-def _describe(address: int, device: tuple[int, int], dtype: Any, shape: Sequence[int], steps: Sequence[int]) -> CTensor:
-    sizes = ctypes.c_int64 * len(shape)
-    return CTensor(address, *device, len(shape), *_type_fields(type_name(dtype)), sizes(*shape), sizes(*steps))
+def stored(value: Any) -> Any:
+    return value.tensor if isinstance(value, View) else value
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    """Without importing the module: if nobody has, no value is of its types."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+def torch_tensors(value: Any) -> list[Any]:
+    """All of PyTorch's in an argument or a list of them, those of views and hooks included."""
+    members = value.tensors if isinstance(value, Hook) else value
+    if isinstance(members, (list, tuple)):
+        return [tensor for member in members for tensor in torch_tensors(member)]
+    return [stored(value)] if is_torch(stored(value)) else []
 
 
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, View) or hasattr(value, "__dlpack__")
-
-
-class Tensor:
-    """One tensor for the length of a call. It can be passed for a `TensorPointer`."""
-
-    def __init__(self, value: Any, name: str, stream: Any = None) -> None:
-        """`name` is for messages. `stream` is the one that the caller chose, if any."""
-        self.owner = value.tensor if isinstance(value, View) else value
-        self.read_only = False
-        self.from_torch = _is_instance(self.owner, "torch", "Tensor")
-        try:
-            if self.from_torch:
-                self.c = self._from_torch(self.owner)
-            elif _is_instance(self.owner, "numpy", "ndarray"):
-                self.c = self._from_numpy(self.owner)
-            else:
-                self.c = self._from_dlpack(self.owner, stream)
-            if isinstance(value, View):
-                self._reinterpret(value.dtype)
-        except Error as error:
-            raise Error(f"error: argument '{name}': {str(error).removeprefix('error: ')}") from None
-        self._as_parameter_ = ctypes.pointer(self.c)
-
-    @property
-    def gpu_index(self) -> int | None:
-        """None in host memory."""
-        return None if self.c.device_type in (HOST, 3) else int(self.c.device_id)  # 3 is pinned host memory
-
-    def has_type(self, name: str) -> bool:
-        return (self.c.code, self.c.bits, self.c.lanes) == _type_fields(name)
-
-    @staticmethod
-    def _from_torch(tensor: Any) -> CTensor:
-        device = tensor.device
-        if device.type not in ("cpu", "cuda"):
-            raise Error(f"it is on the device '{device}', not on the CPU or a CUDA GPU")
-        if tensor.is_nested or tensor.layout != sys.modules["torch"].strided or tensor.is_neg():
-            raise Error("it is not a plain strided tensor")
-        place = (GPU, device.index) if device.type == "cuda" else (HOST, 0)
-        return _describe(tensor.data_ptr(), place, tensor.dtype, tensor.shape, tensor.stride())
-
-    def _from_numpy(self, array: Any) -> CTensor:
-        if not array.dtype.isnative:
-            raise Error("its bytes are in the other order\n  help: convert it with astype()")
-        dtype, size = type_name(array.dtype), array.itemsize
-        if any(stride % size and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True)):
-            raise Error(f"its strides of {array.strides} bytes are not whole elements\n  help: pass a copy")
-        address, self.read_only = array.__array_interface__["data"]
-        return _describe(address, (HOST, 0), dtype, array.shape, [stride // size for stride in array.strides])
-
-    def _from_dlpack(self, value: Any, stream: Any) -> CTensor:
-        if not hasattr(value, "__dlpack__"):
-            raise Error(f"it is a {type(value).__name__}, not a tensor of PyTorch, NumPy or DLPack")
-        # The producer orders its pending work before this stream. DLPack numbers the default one 1.
-        ordered = {"stream": stream_handle(stream) or 1} if value.__dlpack_device__()[0] in (GPU, 13) else {}
-        try:
-            self._capsule = value.__dlpack__(max_version=(1, 1), **ordered)
-        except TypeError:
-            self._capsule = value.__dlpack__(**ordered)
-        kind = _capsule_name(self._capsule)
-        address = _capsule_pointer(self._capsule, kind)
-        if kind == b"dltensor":
-            return CTensor.from_buffer_copy(CTensor.from_address(address))
-        managed = _VersionedTensor.from_address(address)
-        if managed.version[0] != 1:
-            raise Error(f"it uses version {managed.version[0]} of DLPack, and Kiln reads version 1")
-        self.read_only = bool(managed.flags & 1)
-        return CTensor.from_buffer_copy(managed.tensor)
-
-    def _reinterpret(self, dtype: str) -> None:
-        code, bits, lanes = _type_fields(dtype)
-        if bits * lanes != self.c.bits * self.c.lanes:
-            raise Error(f"{dtype} is stored in {bits * lanes} bits, but its elements have {self.c.bits * self.c.lanes}")
-        self.c.code, self.c.bits, self.c.lanes = code, bits, lanes
-
-
-def stream_handle(stream: Any) -> int:
-    """The `CUstream` of an integer, or of a stream of PyTorch or CuPy. None is the default stream."""
-    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", 0 if stream is None else stream))
-    if not isinstance(handle, int) or handle < 0:
+def stream_for(values: Any, stream: Any) -> int:
+    """The `CUstream` that the caller chose, else PyTorch's current one on the tensors' GPU, else the default."""
+    if stream is None:
+        tensor = next((tensor for tensor in torch_tensors(values) if tensor.is_cuda), None)
+        stream = 0 if tensor is None else sys.modules["torch"].cuda.current_stream(tensor.device)
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or not 0 <= handle < 2**64:
         raise Error(f"error: {stream!r} is not a stream\n  help: pass a torch.cuda.Stream, or a handle as an integer")
     return handle
 
 
-def stream_for(tensors: Iterable[Tensor], stream: Any = None) -> int:
-    """The stream that the caller chose, else PyTorch's current one on the tensors' GPU, else the default."""
-    if stream is None:
-        for tensor in tensors:
-            if tensor.from_torch and tensor.gpu_index is not None:
-                return stream_handle(sys.modules["torch"].cuda.current_stream(tensor.gpu_index))
-    return stream_handle(stream)
+def _describe_torch(tensor: Any) -> Any:
+    if tensor.is_nested or tensor.layout != sys.modules["torch"].strided or tensor.is_neg():
+        return "it is not a plain strided tensor"
+    if tensor.is_meta or kind_of(type(tensor)) == 3:
+        return None
+    if tensor.device.type not in ("cpu", "cuda"):
+        return f"it is on the device '{tensor.device}', not on the CPU or a CUDA GPU"
+    try:
+        has_memory = tensor.untyped_storage().data_ptr() != 0 or tensor.numel() == 0
+    except RuntimeError:
+        has_memory = False
+    if not has_memory:
+        return "it has no memory of its own"
+    gpu = tensor.device.index if tensor.is_cuda else None
+    return tensor.data_ptr(), gpu, type_name(tensor.dtype), tuple(tensor.shape), tensor.stride(), False
 
 
-def workspace_span(workspace: Any, gpu_index: int | None, stream: Any = None) -> tuple[int | None, int]:
-    """The address and bytes of a workspace that the caller gave for a call on that GPU, or on the host for None."""
-    if workspace is None:
-        return None, 0
-    tensor = Tensor(workspace, "workspace", stream)
-    c = tensor.c
-    if c.ndim != 1 or (c.strides and c.shape[0] > 1 and c.strides[0] != 1) or tensor.read_only:
-        raise Error("error: the workspace must be a writable, contiguous tensor of one axis")
-    if tensor.gpu_index != gpu_index:
-        raise Error("error: the workspace is not on the same device as the arguments")
-    return (c.data or 0) + c.byte_offset, c.shape[0] * c.bits * c.lanes // 8
+def _describe_numpy(array: Any) -> Any:
+    if not array.dtype.isnative:
+        return "its bytes are in the other order\n  help: convert it with astype()"
+    dtype, size = type_name(array.dtype), array.itemsize
+    if any(stride % size and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True)):
+        return f"its strides of {array.strides} bytes are not whole elements\n  help: pass a copy"
+    address, read_only = array.__array_interface__["data"]
+    return address, None, dtype, array.shape, [stride // size for stride in array.strides], read_only
+
+
+def describe(value: Any, values: Any, stream: Any) -> Any:
+    """A tensor's facts or its DLPack capsule; why it is refused; or None if only PyTorch's dispatcher can read it."""
+    try:
+        if is_torch(value):
+            return _describe_torch(value)
+        if _is_numpy(value):
+            return _describe_numpy(value)
+    except Error as error:
+        return str(error).removeprefix("error: ")
+    if isinstance(value, StandIn):
+        return 0, None, value.dtype, value.shape, None, False
+    if not hasattr(value, "__dlpack__"):
+        return f"it is a {type(value).__name__}, not a tensor of PyTorch, NumPy or DLPack"
+    # The producer orders its pending work before the launch's stream. DLPack numbers the default one 1.
+    ordered = {"stream": stream_for(values, stream) or 1} if value.__dlpack_device__()[0] in _DLPACK_GPUS else {}
+    try:
+        return value.__dlpack__(max_version=(1, 1), **ordered)
+    except TypeError:
+        return value.__dlpack__(**ordered)
+
+
+def _own(value: Any) -> Any:
+    tensor = stored(value)
+    if is_torch(tensor) or _is_numpy(tensor):
+        return tensor
+    raise Error(
+        f"error: Kiln allocates outputs only beside tensors of PyTorch and NumPy, not a {type(tensor).__name__}\n"
+        "  help: pass the outputs"
+    )
+
+
+def type_of(value: Any) -> str:
+    return value.dtype if isinstance(value, View) else type_name(_own(value).dtype)
+
+
+def shape_of(value: Any) -> Sequence[int]:
+    """As Kiln counts it, in elements."""
+    tensor = _own(value)
+    bits = TYPES[type_of(value)][0]
+    if bits >= 8 and tensor is value:
+        return tensor.shape
+    shape, itemsize = list(tensor.shape), tensor.dtype.itemsize
+    steps = tensor.stride() if is_torch(tensor) else [stride // itemsize for stride in tensor.strides]
+    axes = [axis for axis, step in enumerate(steps) if step == 1] or [
+        axis for axis, size in enumerate(shape) if size < 2
+    ]
+    if axes:
+        shape[axes[-1]] = shape[axes[-1]] * 8 * itemsize // bits
+    return shape
+
+
+def empty(like: Any, shape: Sequence[int], dtype: str) -> Any:
+    """A new row-major tensor of the library and on the device of `like`; a `View` for a type that the library lacks."""
+    tensor = _own(like)
+    bits, name = TYPES[dtype]
+    if bits == 4 and shape:
+        shape = (*shape[:-1], (shape[-1] + 1) // 2)
+    if is_torch(tensor):
+        torch = sys.modules["torch"]
+        own = getattr(torch, name, None)
+        made = tensor.new_empty(shape, dtype=own or torch.uint8)
+    else:
+        own = (
+            tensor.dtype
+            if tensor.dtype.name == name
+            else getattr(sys.modules["numpy"], name.replace("bool", "bool_"), None)
+        )
+        made = sys.modules["numpy"].empty(shape, f"uint{max(bits, 8)}" if own is None else own)
+    return View(made, dtype) if own is None else made

@@ -4,9 +4,11 @@
 #include <kiln/ops/hook.h>
 #include <kiln/ops/options.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace kiln::ops {
@@ -41,6 +43,9 @@ struct Parameter {
   std::string name;
   Kind kind = Kind::tensor;
   bool is_optional = false, is_written = false;
+  /// Whether it is a member of the options, and the default of one that is a number or a truth value.
+  bool is_option = false;
+  std::optional<double> fallback;
 
   bool is_operand() const { return kind <= Kind::factor; }
   bool is_keyword() const { return kind >= Kind::factor; }
@@ -50,10 +55,22 @@ struct Parameter {
 /// All that a call may hold, in the order of the C++ function. Throws `Error` for an unknown operator.
 const std::vector<Parameter>& schema_of(std::string_view name);
 
+/// What it computes, in a few sentences.
+std::string_view summary_of(std::string_view name);
+
 /// In alphabetical order.
 std::vector<std::string> operator_names();
 
 /// Does what the operator's own function does.
 void call(std::string_view name, const Arguments& arguments, const CallOptions& options = {});
+
+/// What a call gives for one parameter, if anything. Any keyword may also be text.
+using Argument =
+    std::variant<std::monostate, TensorView, std::vector<TensorView>, Hook, double, std::int64_t, bool, std::string>;
+
+/// The same with one argument for each parameter of the schema, so that no name is looked up and no number parsed.
+void call_in_order(std::string_view name, std::span<const Argument> arguments, const CallOptions& options = {});
+/// Those arguments under their names.
+Arguments named(std::string_view name, std::span<const Argument> arguments);
 
 }  // namespace kiln::ops

@@ -1,29 +1,51 @@
-"""Kiln's operators. Each writes into `out`, and takes the keywords of `Options` beside its own."""
+"""Kiln's operators. Each gives its `out`, which is new if left out, and takes the keywords of `Options` too."""
 
-from kiln.ops._attention import attention as attention
-from kiln.ops._attention import paged_attention as paged_attention
-from kiln.ops._call import Options as Options
-from kiln.ops._call import Plan as Plan
-from kiln.ops._call import dry_run as dry_run
-from kiln.ops._call import prepare as prepare
-from kiln.ops._catalogue import Configuration as Configuration
-from kiln.ops._catalogue import OperandSpec as OperandSpec
-from kiln.ops._catalogue import TuneResult as TuneResult
-from kiln.ops._catalogue import catalogue as catalogue
-from kiln.ops._catalogue import tune as tune
-from kiln.ops._gemm import gemm as gemm
-from kiln.ops._grouped import grouped_gemm as grouped_gemm
-from kiln.ops._grouped import nested_bmm as nested_bmm
-from kiln.ops._grouped import scaled_grouped_gemm as scaled_grouped_gemm
-from kiln.ops._hook import Hook as Hook
-from kiln.ops._hook import hook as hook
-from kiln.ops._packed import PackedWeights as PackedWeights
-from kiln.ops._packed import pack_weights as pack_weights
-from kiln.ops._packed import packed_gemm as packed_gemm
-from kiln.ops._rowwise import rms_norm as rms_norm
-from kiln.ops._rowwise import softmax as softmax
-from kiln.ops._scaled import scaled_gemm as scaled_gemm
-from kiln.ops._sparse import compress as compress
-from kiln.ops._sparse import decompress as decompress
-from kiln.ops._sparse import prune as prune
-from kiln.ops._sparse import sparse_gemm as sparse_gemm
+from kiln._hook import Hook, hook
+from kiln.ops._call import Options, Plan, dry_run, prepare
+from kiln.ops._catalogue import Configuration, OperandSpec, TuneResult, catalogue, tune
+from kiln.ops._generated import (
+    attention,
+    decompress,
+    gemm,
+    grouped_gemm,
+    paged_attention,
+    prune,
+    rms_norm,
+    scaled_gemm,
+    scaled_grouped_gemm,
+    softmax,
+    sparse_gemm,
+)
+from kiln.ops._nested import nested_bmm
+from kiln.ops._packed import PackedWeights, pack_weights, packed_gemm
+from kiln.ops._sparse import compress
+
+__all__ = [
+    "Configuration",
+    "Hook",
+    "OperandSpec",
+    "Options",
+    "PackedWeights",
+    "Plan",
+    "TuneResult",
+    "attention",
+    "catalogue",
+    "compress",
+    "decompress",
+    "dry_run",
+    "gemm",
+    "grouped_gemm",
+    "hook",
+    "nested_bmm",
+    "pack_weights",
+    "packed_gemm",
+    "paged_attention",
+    "prepare",
+    "prune",
+    "rms_norm",
+    "scaled_gemm",
+    "scaled_grouped_gemm",
+    "softmax",
+    "sparse_gemm",
+    "tune",
+]

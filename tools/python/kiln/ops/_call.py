@@ -1,6 +1,5 @@
-"""Calls an operator of the library by its name."""
+"""Calls an operator of the library, or only plans the call."""
 
-import ctypes
 import json
 import os
 import random
@@ -8,22 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, TypedDict
 
-from kiln._function import parameter_text
-from kiln._native import Error, c_text, native
-from kiln._tensors import CTensor, Tensor, TensorPointer, is_tensor, stream_for, workspace_span
-from kiln.ops._hook import Hook
+from kiln._call import Callee, Parameter, is_traced
+from kiln._native import Error, native
+from kiln._tensors import type_of
+from kiln._types import type_name
+from kiln.ops._outputs import allocate
 
-_LIST, _READ_ONLY = 1, 2
+Request = native.Request
 _ACTIONS = {"prepare": 1, "inspect": 2, "check": 3}
 
 
 class Options(TypedDict, total=False):
     """The keywords that every operator takes."""
 
+    out_dtype: Any  # of an output that is left out
     stream: Any  # by default PyTorch's current one
     workspace: Any  # a contiguous tensor of at least `Plan.workspace_bytes`; by default Kiln allocates
     params: Mapping[str, Any] | None  # overrides the operator's choices, such as {"block_n": 128}
@@ -46,43 +47,49 @@ class Plan:
     packed_bytes: int = 0
 
 
-class _Operand(ctypes.Structure):
-    """`kiln_operand`."""
-
-    _fields_ = (("name", c_char_p), ("tensors", TensorPointer), ("count", c_size_t), ("flags", c_uint))
-
-
-class CCall(ctypes.Structure):
-    """`kiln_call`."""
-
-    _fields_ = (
-        ("name", c_char_p),
-        ("operands", POINTER(_Operand)),
-        ("operand_count", c_size_t),
-        ("keywords", c_char_p),
-        ("params", c_char_p),
-        ("device", c_char_p),
-        ("arch", c_char_p),
-        ("configuration", c_char_p),
-        ("stream", c_void_p),
-        ("workspace", c_void_p),
-        ("workspace_bytes", c_size_t),
-        ("sm_count", c_int),
-        ("action", c_int),
-    )
-
-
-@dataclass
-class Request:
-    """One call, ready for the C API."""
-
-    operator: str
-    c: CCall
-    tensors: list[Tensor]  # which must outlive `c`
-
-
-_call = native("kiln_operator_call", POINTER(CCall), POINTER(c_char_p))
+_OPTIONS = tuple(Options.__annotations__)
 _receiver: ContextVar[Callable[[Request], None] | None] = ContextVar("receiver", default=None)
+
+
+class Operator(Callee):
+    native: native.Operator
+
+    def __init__(self, name: str) -> None:
+        self.native = native.Operator(name)
+        parameters = tuple(
+            Parameter(name, kind, optional, written, is_option, bool(default) if kind == "truth" else default)
+            for name, kind, optional, written, is_option, default in self.native.parameters()
+        )
+        own = [place for place, parameter in enumerate(parameters) if not parameter.is_option]
+        outputs = tuple(place for place in own if parameters[place].is_written)
+        self._names = tuple(parameter.name for parameter in parameters)
+        self._trailing = tuple(own[outputs[-1] + 1 :])
+        super().__init__(name, parameters, outputs)
+
+    def call(self, values: list[Any], options: Any) -> Any:
+        """`values` has one for each parameter, with None for those that are left out."""
+        out = self.outputs[0]
+        for place in self._trailing:
+            # The output's place may hold what was meant for the next, as in rms_norm(x, weight, 1e-6).
+            if values[place] is None and (self.parameters[place].kind == "tensor" or isinstance(values[out], Real)):
+                values[out : place + 1] = [None, *values[out:place]]
+        wanted = self._check(options) if options else None
+        fresh: tuple[int, ...] = ()
+        if values[out] is None:
+            values[out], fresh = allocate(self.op_name, dict(zip(self._names, values)), wanted), (out,)
+        elif wanted is not None and type_of(values[out]) != wanted:
+            raise Error(f"error: argument 'out' of {self.op_name} must be {wanted}, as 'out_dtype' says")
+        if is_traced() or (receive := _receiver.get()) is None:
+            return self.run(values, options, fresh)
+        receive(Request(self.native, values, options))
+        return self.results(values)
+
+    def _check(self, options: Any) -> str | None:
+        """The type that they ask of the output."""
+        for key in options:
+            if key not in _OPTIONS:
+                raise TypeError(f"{self.op_name}() got an unexpected keyword argument '{key}'")
+        return None if options.get("out_dtype") is None else type_name(options["out_dtype"])
 
 
 @contextmanager
@@ -95,67 +102,8 @@ def diverting(receive: Callable[[Request], None]) -> Iterator[None]:
         _receiver.reset(token)
 
 
-def words(values: Mapping[str, Any]) -> bytes | None:
-    """Such as b"alpha=0.5 tf32=true". None is left out."""
-    parts = [f"{name}={parameter_text(value)}" for name, value in values.items() if value is not None]
-    for part in parts:
-        if " " in part:
-            raise Error(f"error: '{part}' holds a space")
-    return c_text(" ".join(parts))
-
-
-def factor(value: Any) -> tuple[Any, float | None]:
-    """A tensor or a number, as an operand and a keyword of which one is None."""
-    return (value, None) if is_tensor(value) else (None, None if value == 1 else float(value))
-
-
-def _operand(name: str, value: Any, stream: Any, tensors: list[Tensor]) -> _Operand:
-    if callable(value):
-        raise Error(f"error: argument '{name}' is a Python function\n  help: write it in C++, and load it by ops.hook")
-    if is_list := isinstance(value, list | tuple):
-        members = [Tensor(member, f"{name}[{i}]", stream) for i, member in enumerate(value)]
-    else:
-        members = [Tensor(value, name, stream)]
-    tensors += members
-    flags = _LIST * is_list | _READ_ONLY * any(member.read_only for member in members)
-    return _Operand(name.encode(), (CTensor * len(members))(*(member.c for member in members)), len(members), flags)
-
-
-def call(name: str, operands: Mapping[str, Any], keywords: Mapping[str, Any], options: Options) -> None:
-    """An operand is a tensor, a list of tensors, a hook or None. A keyword that is None keeps its default."""
-    if hooks := {key: value for key, value in operands.items() if isinstance(value, Hook)}:
-        keywords = {**keywords, **{key: hook.number for key, hook in hooks.items()}}
-        operands = {**operands, **{key: hook.tensors for key, hook in hooks.items()}}
-    for key in options.keys() - Options.__optional_keys__:
-        raise TypeError(f"{name}() got an unexpected keyword argument '{key}'")
-    stream, params, configuration = options.get("stream"), options.get("params"), options.get("configuration")
-    tensors: list[Tensor] = []
-    given = [_operand(key, value, stream, tensors) for key, value in operands.items() if value is not None]
-    gpu_index = next((tensor.gpu_index for tensor in tensors if tensor.gpu_index is not None), None)
-    c = CCall(
-        name.encode(),
-        (_Operand * len(given))(*given),
-        len(given),
-        words(keywords),
-        None if params is None else words(params),
-        c_text(options.get("device")),
-        c_text(options.get("arch")),
-        c_text(getattr(configuration, "name", configuration)),
-        stream_for(tensors, stream),
-        *workspace_span(options.get("workspace"), gpu_index, stream),
-        options.get("sm_count", 0),
-    )
-    if (receive := _receiver.get()) is not None:
-        receive(Request(name, c, tensors))
-    else:
-        _call(byref(c), None)
-
-
 def plan_of(request: Request, action: str) -> Plan:
-    text = c_char_p()
-    request.c.action = _ACTIONS[action]
-    _call(byref(request.c), byref(text))
-    return Plan(request.operator, **json.loads(text.value or b""))
+    return Plan(request.operator, **json.loads(request.plan(_ACTIONS[action])))
 
 
 @contextmanager

@@ -2,15 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t
 from dataclasses import dataclass
 from typing import Any
 
-from kiln._native import Error, c_text, native
-from kiln.ops._call import CCall, Request, diverting, words
-
-_catalogue = native("kiln_operator_catalogue", POINTER(CCall), POINTER(c_char_p))
-_tune = native("kiln_operator_tune", POINTER(CCall), POINTER(c_char_p), c_size_t, c_int, POINTER(c_char_p))
+from kiln._native import Error, native
+from kiln.ops._call import Request, diverting
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Configuration:
     def why_not(self, call: Callable[[], Any]) -> str:
         """Why it would refuse the operator's call that `call` makes, or "" if it would not. Nothing runs."""
         request = _request_of(call)
-        reasons = {entry["name"]: entry["why_not"] for entry in _entries(request.c)}
+        reasons = {entry["name"]: entry.get("why_not", "") for entry in json.loads(request.catalogue(None, None))}
         return reasons.get(self.name, f"it is no configuration of {request.operator} for this device")
 
     def supports(self, call: Callable[[], Any]) -> bool:
@@ -66,12 +62,6 @@ def _request_of(call: Callable[[], Any]) -> Request:
     return requests[0]
 
 
-def _entries(call: CCall) -> list[dict[str, Any]]:
-    text = c_char_p()
-    _catalogue(byref(call), byref(text))
-    return json.loads(text.value or b"")
-
-
 def catalogue(
     of: str | Callable[[], Any] | None = None, *, arch: str | None = None, device: str | None = None
 ) -> list[Configuration]:
@@ -79,12 +69,13 @@ def catalogue(
 
     Given a function such as `lambda: ops.gemm(a, b, out)`, those that support its call. Nothing runs.
     """
-    request = _request_of(of) if callable(of) else Request("", CCall(name=c_text(of)), [])
-    request.c.arch = c_text(arch) or request.c.arch
-    request.c.device = c_text(device) or request.c.device or (b"emulator" if arch and not request.tensors else None)
+    if callable(of):
+        text = _request_of(of).catalogue(device, arch)
+    else:
+        text = native.catalogue(of, device or ("emulator" if arch else None), arch)
     return [
         Configuration(operands=[OperandSpec(**operand) for operand in entry.pop("operands")], **entry)
-        for entry in _entries(request.c)
+        for entry in json.loads(text)
         if not entry.pop("why_not", "")
     ]
 
@@ -94,7 +85,4 @@ def tune(call: Callable[[], Any], candidates: Sequence[Mapping[str, Any]] = (), 
 
     By default the candidates are the operator's own choice and the catalogue's.
     """
-    request, text = _request_of(call), c_char_p()
-    texts = (c_char_p * len(candidates))(*map(words, candidates))
-    _tune(byref(request.c), texts, len(candidates), store, byref(text))
-    return TuneResult(**json.loads(text.value or b""))
+    return TuneResult(**json.loads(_request_of(call).tune(list(candidates), bool(store))))

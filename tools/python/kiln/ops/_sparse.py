@@ -1,38 +1,26 @@
-"""2:4 sparsity."""
+"""`compress`, whose outputs are a pair."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 from kiln._native import Error
-from kiln._tensors import Tensor, View, type_name
-from kiln.ops._call import Options, call
+from kiln._tensors import empty, shape_of, type_of
+from kiln._types import TYPES, type_name
+from kiln.ops import _generated
+from kiln.ops._call import Options
 
 if TYPE_CHECKING:
-    from typing import Unpack
-
-_META_BITS = {"i8": 8, "i16": 16, "i32": 32}
+    from typing_extensions import Unpack
 
 
 def _allocate(a: Any, meta_dtype: Any) -> tuple[Any, Any]:
-    """Uninitialised values and metadata for `a`, of its library and on its device."""
-    tensor = Tensor(a, "a")
-    owner = tensor.owner
-    if not tensor.from_torch and not isinstance(owner, getattr(sys.modules.get("numpy"), "ndarray", ())):
-        raise Error("error: compress allocates only for PyTorch and NumPy\n  help: pass out=(values, meta)")
-    if owner.ndim != 2:
-        raise Error(f"error: argument 'a' of compress must have rank 2, but has the shape {tuple(owner.shape)}")
-    element = a.dtype if isinstance(a, View) else type_name(owner.dtype)
+    shape, element = shape_of(a), type_of(a)
+    if len(shape) != 2:
+        raise Error(f"error: argument 'a' of compress must have rank 2, but has the shape {tuple(shape)}")
     word = ("i32" if element in ("i8", "u8") else "i16") if meta_dtype is None else type_name(meta_dtype)
-    if word not in _META_BITS:
+    if word not in ("i8", "i16", "i32"):
         raise Error(f"error: argument 'meta_dtype' of compress must be i8, i16 or i32, but is {word}")
-    (m, k), bits = owner.shape, _META_BITS[word]
-    library, place = (
-        (sys.modules["torch"], {"device": owner.device}) if tensor.from_torch else (sys.modules["numpy"], {})
-    )
-    values = library.empty((m, k // 2), dtype=owner.dtype, **place)
-    factor = bits // 2 if element == "f32" else bits
-    meta = library.empty((m, k // factor), dtype=getattr(library, f"int{bits}"), **place)
-    return View(values, element) if isinstance(a, View) else values, meta
+    factor = TYPES[word][0] // (2 if element == "f32" else 1)
+    return empty(a, (shape[0], shape[1] // 2), element), empty(a, (shape[0], shape[1] // factor), word)
 
 
 def compress(
@@ -52,25 +40,8 @@ def compress(
     """
     if out is None:
         out = _allocate(a, meta_dtype)
-    elif not isinstance(out, tuple | list) or len(out) != 2:
+    elif not isinstance(out, (tuple, list)) or len(out) != 2 or out[0] is None:
         raise Error("error: argument 'out' of compress must be the pair (values, meta)")
-    elif meta_dtype is not None and not Tensor(out[1], "meta").has_type(type_name(meta_dtype)):
+    elif meta_dtype is not None and type_of(out[1]) != type_name(meta_dtype):
         raise Error(f"error: argument 'meta' of compress must be {type_name(meta_dtype)}, as 'meta_dtype' says")
-    values, meta = out
-    call("compress", {"a": a, "values": values, "meta": meta, "status": status}, {"check": check}, options)
-    return values, meta
-
-
-def decompress(values: Any, meta: Any, out: Any, **options: "Unpack[Options]") -> None:
-    """Writes the dense matrix that `compress` made `values` and `meta` from."""
-    call("decompress", {"values": values, "meta": meta, "out": out}, {}, options)
-
-
-def prune(a: Any, out: Any, **options: "Unpack[Options]") -> None:
-    """Keeps the two largest magnitudes in each four of a row (one in two for f32). `out` may be `a`."""
-    call("prune", {"a": a, "out": out}, {}, options)
-
-
-def sparse_gemm(values: Any, meta: Any, b: Any, out: Any, **options: "Unpack[Options]") -> None:
-    """`out = A b`, where `values` and `meta` are a compressed A and `b` is (K, N)."""
-    call("sparse_gemm", {"values": values, "meta": meta, "b": b, "out": out}, {}, options)
+    return _generated.compress(a, out[0], out[1], check=check, status=status, **options)
