@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(kilnc PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_target_properties(kilnc PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/../lib")
 set_target_properties(kiln PROPERTIES INSTALL_RPATH "$ORIGIN")  # for an NVRTC that is put beside it
 list(TRANSFORM KILN_PUBLIC_INCLUDES APPEND /kiln OUTPUT_VARIABLE header_folders)
 
@@ -21,15 +21,13 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-# The wheel is a component that only its own target installs: the module, with the library and headers inside it.
-set(wheel_only COMPONENT wheel EXCLUDE_FROM_ALL)
-foreach(name METADATA WHEEL)
-  configure_file(cmake/wheel/${name}.in wheel/${name} @ONLY)
-  install(FILES ${PROJECT_BINARY_DIR}/wheel/${name} DESTINATION kiln-${PROJECT_VERSION}.dist-info ${wheel_only})
-endforeach()
-install(DIRECTORY tools/python/kiln DESTINATION . ${wheel_only} PATTERN __pycache__ EXCLUDE)
-install(TARGETS kiln LIBRARY DESTINATION kiln/lib ${wheel_only})
-install(DIRECTORY ${header_folders} DESTINATION kiln/include ${wheel_only})
+# What the wheel adds to the Python package. pyproject.toml names this component.
+if(KILN_BUILD_PYTHON)
+  set(wheel_only COMPONENT wheel EXCLUDE_FROM_ALL)
+  install(TARGETS kiln _kiln LIBRARY DESTINATION kiln/lib ${wheel_only})
+  install(TARGETS kilnc RUNTIME DESTINATION kiln/bin ${wheel_only})
+  install(DIRECTORY ${header_folders} DESTINATION kiln/include ${wheel_only})
+endif()
 
 set(CPACK_PACKAGE_NAME kiln)
 set(CPACK_PACKAGE_VENDOR "The Kiln project")
@@ -45,10 +43,15 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ (>= 4:12) | clang")
 include(CPack)
 
-set(stage ${PROJECT_BINARY_DIR}/wheel/stage)
+set(plain_wheel ${PROJECT_BINARY_DIR}/wheel)
+add_custom_target(wheel
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${plain_wheel}
+  COMMAND ${KILN_PYTHON} -m pip wheel -q --no-build-isolation --no-deps -w ${plain_wheel} ${PROJECT_SOURCE_DIR}
+          -Ccmake.source-dir=cmake/wheel -Ccmake.define.KILN_BUILT=${PROJECT_BINARY_DIR}
+  COMMAND ${KILN_PYTHON} -m auditwheel repair --patcher none --plat manylinux_2_35_${CMAKE_SYSTEM_PROCESSOR}
+          -w ${CPACK_PACKAGE_DIRECTORY} ${plain_wheel}/kiln-${PROJECT_VERSION}-cp310-abi3-linux_${CMAKE_SYSTEM_PROCESSOR}.whl
+  DEPENDS kilnc _kiln VERBATIM)
 add_custom_target(packages
   COMMAND ${CMAKE_CPACK_COMMAND}
-  COMMAND ${CMAKE_COMMAND} -E rm -rf ${stage} ${CPACK_PACKAGE_DIRECTORY}/_CPack_Packages
-  COMMAND ${CMAKE_COMMAND} --install . --component wheel --prefix ${stage} --strip
-  COMMAND ${KILN_PYTHON} -m wheel pack ${stage} --dest-dir ${CPACK_PACKAGE_DIRECTORY}
-  DEPENDS kiln kilnc VERBATIM)
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${CPACK_PACKAGE_DIRECTORY}/_CPack_Packages
+  DEPENDS wheel VERBATIM)

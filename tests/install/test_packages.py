@@ -1,11 +1,13 @@
 """Makes the packages, installs them outside the checkout, and uses them as a user would."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 HERE = Path(__file__).resolve().parent
@@ -92,17 +94,33 @@ def test_the_deb_holds_the_tree_and_needs_no_llvm(tmp_path):
     assert run(tmp_path / "root/usr/bin/kilnc", "--version").startswith("kilnc ")
 
 
-def test_the_wheel_carries_its_own_library(tmp_path):
-    pytest.importorskip("wheel")
-    run("cmake", "--install", BUILD, "--component", "wheel", "--prefix", tmp_path / "stage")
-    run(sys.executable, "-m", "wheel", "pack", "stage", cwd=tmp_path)
-    run(sys.executable, "-m", "pip", "install", "--no-index", "-t", tmp_path / "site", *tmp_path.glob("*.whl"))
-    script = f"""
-import kiln, numpy
-y = numpy.zeros(3, "f4")
-kiln.compile({str(HERE / "project/scale.cpp")!r}, factor=5)(numpy.arange(3, dtype="f4"), y)
-print(y.tolist(), open("/proc/self/maps").read())
+@pytest.fixture(scope="module")
+def wheel():
+    run("cmake", "--build", BUILD, "--target", "wheel")
+    return max((BUILD / "packages").glob("*.whl"), key=lambda file: file.stat().st_mtime)
+
+
+def test_the_wheels_tag_is_true(wheel):
+    assert "-cp310-abi3-manylinux_2_35_" in wheel.name
+    shown = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    assert int(re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)', shown)[1]) <= 35
+
+
+def test_the_wheel_runs_the_readmes_gemm_outside_the_checkout(wheel, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    python = tmp_path / "env/bin/python"
+    run(python, "-m", "pip", "install", wheel, "numpy")
+    (tmp_path / "matmul.cpp").write_text((ROOT / "README.md").read_text().split("```cpp")[1].split("```")[0])
+    a, b = (np.random.default_rng(0).integers(-2, 3, (rows, 72)).astype("f2") for rows in (9, 24))
+    np.save(tmp_path / "a.npy", a)
+    np.save(tmp_path / "b.npy", b)
+    script = """
+import importlib.metadata, kiln, numpy as np
+np.save("python.npy", kiln.compile("matmul.cpp")(np.load("a.npy"), np.load("b.npy")))
+print(importlib.metadata.metadata("kiln").get_all("Provides-Extra"), open("/proc/self/maps").read())
 """
-    printed = run(sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site"))
-    assert printed.startswith("[0.0, 5.0, 10.0]") and f"{tmp_path}/site/kiln/lib/libkiln.so" in printed
-    assert (tmp_path / "site/kiln/include/kiln/kiln.h").exists() and (tmp_path / "site/kiln/py.typed").exists()
+    printed = run(python, "-c", script, cwd=tmp_path)
+    run(tmp_path / "env/bin/kilnc", "run", "matmul.cpp", "A=a.npy", "B=b.npy", "C=kilnc.npy", cwd=tmp_path)
+    assert all((np.load(tmp_path / name) == a @ b.T).all() for name in ("python.npy", "kilnc.npy"))
+    assert printed.startswith("['cu12', 'cu13', 'nvrtc']") and "/site-packages/kiln/lib/libkiln.so" in printed
+    assert str(BUILD / "lib") not in printed and any((tmp_path / "env").rglob("kiln/py.typed"))
