@@ -8,16 +8,19 @@ set_source_files_properties(support/installation.cpp PROPERTIES COMPILE_DEFINITI
                             "KILN_VERSION=\"${PROJECT_VERSION}\";KILN_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\"")
 
 # Ahead-of-time libraries carry these files.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/rules.inc launch/splitting.inc aot/launcher.inc)
-file(READ launch/rules.inc rules)
-file(READ launch/splitting.inc splitting)
-file(READ aot/launcher.inc launcher)
+foreach(part launch/rules launch/splitting aot/shared aot/launcher aot/choosing)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${part}.inc)
+  cmake_path(GET part FILENAME name)
+  file(READ ${part}.inc ${name})
+endforeach()
 file(CONFIGURE OUTPUT aot/texts.h @ONLY CONTENT [[
 #pragma once
 namespace kiln::runtime::aot {
-constexpr const char* rules_text = R"text(@rules@
-@splitting@)text";
-constexpr const char* launcher_text = R"text(@launcher@)text";
+constexpr const char* shared_text = R"text(@rules@
+@splitting@
+@shared@)text";
+constexpr const char* launcher_text = R"text(@launcher@
+@choosing@)text";
 }
 ]])
 

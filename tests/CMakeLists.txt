@@ -30,6 +30,7 @@ foreach(suite IN LISTS suites)
   if(suite STREQUAL driver)
     # An old-style run path comes before LD_LIBRARY_PATH, which may lead to the real driver.
     target_link_libraries(driver_tests PRIVATE mock_cuda ${CMAKE_DL_LIBS})
+    add_dependencies(driver_tests kilnc)
     target_link_options(driver_tests PRIVATE LINKER:--disable-new-dtags)
   endif()
   kiln_precompile(${suite}_tests tests <gmock/gmock.h> <random>)

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/calls/registry.h"
+#include "compiler/calls/stand_ins.h"
 #include "compiler/frontend/kernel_data.h"
 #include "runtime/launch/tape.h"
 
@@ -43,8 +44,8 @@ Operand stand_in(const OperandSpec& spec, int number, Memory memory) {
   for (int axis = strides.size() - 1; axis >= 0; --axis) {
     strides[axis] = axis == unit ? 1 : std::exchange(stride, stride * spec.sample[axis]);
   }
-  const std::uintptr_t address = (std::uintptr_t{1} << 55) + (static_cast<std::uintptr_t>(number) << 40) + bytes;
-  const TensorView whole(reinterpret_cast<void*>(address), spec.type, spec.sample, strides, memory);
+  const TensorView whole(static_cast<std::byte*>(stand_in_address(number)) + bytes, spec.type, spec.sample, strides,
+                         memory);
   if (!spec.is_list) return {spec.name, whole};
   std::vector<TensorView> members;
   for (int member = 0; member < whole.extent(0); ++member) members.push_back(whole.indexed(0, member));

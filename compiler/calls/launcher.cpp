@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "compiler/calls/entry.h"
+#include "compiler/calls/stand_ins.h"
 #include "compiler/jit/tuner.h"
 #include "compiler/targets/target.h"
 
@@ -14,8 +15,6 @@ namespace kiln::ops {
 namespace {
 
 constexpr std::size_t workspace_alignment = 256;
-// Where the temporaries of a call that does not run pretend to be. No real memory is there.
-constexpr std::uintptr_t nowhere = std::uintptr_t{1} << 56;
 
 Device device_for(std::string_view name, const CallOptions& options, const TensorView& out) {
   const Configuration* fixed = options.configuration;
@@ -64,6 +63,7 @@ Settings Launcher::choose(Settings choices, Args key) {
   if (options_.plan != nullptr) {
     options_.plan->params = choices.params();
     options_.plan->shape = shape_key(key);
+    options_.plan->takes_records = tuned_;
   }
   return choices;
 }
@@ -78,6 +78,7 @@ void Launcher::launch(KernelMaker make, const Settings& settings, Args own, cons
                                  ? options_.configuration->entry().function_for(make, settings, arguments)
                                  : memoized(device_, make, settings, hooks);
   if (options_.plan != nullptr || !runs()) note_workspace(temporary_bytes_ + function.workspace_bytes(arguments));
+  if (options_.plan != nullptr) options_.plan->launches.push_back({function, {arguments.begin(), arguments.end()}});
   if (runs()) {
     LaunchOptions rest = {options_.stream};
     if (options_.workspace != nullptr) {
@@ -97,6 +98,11 @@ void Launcher::check(KernelMaker make, const Settings& settings, Args arguments,
   memoized(device_, make, settings, hooks).workspace_bytes(with_tensors(arguments, hooks, storage));
 }
 
+bool Launcher::may_touch_memory() const {
+  if (options_.plan != nullptr) options_.plan->needs_host = true;
+  return runs();
+}
+
 TensorView Launcher::temporary(DType type, const Sizes& extents) {
   std::size_t bytes = 1;
   for (int axis = 0; axis < extents.size(); ++axis) {
@@ -106,17 +112,18 @@ TensorView Launcher::temporary(DType type, const Sizes& extents) {
   const std::size_t offset = temporary_bytes_;
   temporary_bytes_ += (bytes + workspace_alignment - 1) / workspace_alignment * workspace_alignment;
   note_workspace(temporary_bytes_);
-  if (!runs()) return {reinterpret_cast<void*>(nowhere + offset), type, extents, device_.memory()};
-  if (options_.workspace == nullptr)
-    return temporaries_.emplace_back(device_.temporary(type, extents, options_.stream));
-  const auto address = reinterpret_cast<std::uintptr_t>(options_.workspace);
-  if (options_.workspace_bytes < temporary_bytes_ || address % workspace_alignment != 0) {
+  const auto address = runs() ? reinterpret_cast<std::uintptr_t>(options_.workspace) : stand_in_workspace;
+  if (runs() && address != 0 && (options_.workspace_bytes < temporary_bytes_ || address % workspace_alignment != 0)) {
     throw Error({},
                 fmt::format("the workspace of {} must have at least {} bytes and be aligned to {}, but has {} at {}",
                             name_, temporary_bytes_, workspace_alignment, options_.workspace_bytes, options_.workspace),
                 "the call's plan gives the size");
   }
-  return {reinterpret_cast<void*>(address + offset), type, extents, device_.memory()};
+  const TensorView made = address == 0
+                              ? temporaries_.emplace_back(device_.temporary(type, extents, options_.stream))
+                              : TensorView(reinterpret_cast<void*>(address + offset), type, extents, device_.memory());
+  if (options_.plan != nullptr) options_.plan->temporaries.push_back({made.data(), bytes});
+  return made;
 }
 
 void Launcher::set_record_aside(const Error& error) const { jit::set_aside(*record_, error); }

@@ -162,6 +162,13 @@ bool Dispatcher::is_wide(Args arguments) const {
   return frame.wide;
 }
 
+std::optional<std::pair<runtime::Call, runtime::Variant>> Dispatcher::bound(Args arguments) const {
+  Frame frame;
+  bind(arguments, Visit(backend_), frame);
+  if (frame.empty_grid) return std::nullopt;
+  return std::pair(binder_.call_of(frame), variant_for(frame));
+}
+
 Compiled Dispatcher::compiled(Args arguments) const {
   const Visit visit(backend_);
   Frame frame;

@@ -50,7 +50,12 @@ class Dispatcher {
   Compiled compiled(Args arguments) const;
   /// Whether a call needs wide indices.
   bool is_wide(Args arguments) const;
+  /// A call's dims and arguments, and the variant that it needs. Nothing if it would launch nothing.
+  std::optional<std::pair<runtime::Call, runtime::Variant>> bound(Args arguments) const;
 
+  const Kernel& kernel() const { return kernel_; }
+  const CompileOptions& options() const { return options_; }
+  const Schedule& schedule() const { return binder_.schedule(); }
   const runtime::Signature& signature() const { return binder_.signature(); }
   int variant_count() const { return runners_.size(); }
 

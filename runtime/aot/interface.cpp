@@ -63,7 +63,9 @@ std::string declaration(const Argument& argument, const std::string& name, const
   switch (argument.kind) {
     case Kind::scalar: return fmt::format("{} {}", scalar_type(argument.type), name);
     case Kind::table: return "const void* " + name;
-    default: return fmt::format("{}void* {}, const int64_t* {}", is_written(argument) ? "" : "const ", name, strides);
+    default:
+      return fmt::format("{}void* {}{}", is_written(argument) ? "" : "const ", name,
+                         strides.empty() ? "" : ", const int64_t* " + strides);
   }
 }
 
@@ -79,9 +81,7 @@ std::string description(const Argument& argument, const Signature& signature) {
 }
 
 constexpr std::string_view header_form =
-    R"(/* The kernel {kernel}, compiled by Kiln. Build {name}.c as C or C++, and link with the CUDA driver (-lcuda).
- *
-{contents} */
+    R"(/* Compiled by Kiln. Build {sources} as C or C++, and link with the CUDA driver (-lcuda). */
 #ifndef KILN_LIBRARY_{name}_H
 #define KILN_LIBRARY_{name}_H
 
@@ -94,12 +94,20 @@ extern "C" {{
 
 struct CUstream_st;
 
-/* Queues the kernel on `stream` (a cudaStream_t or CUstream) in the current CUDA context, or in the first GPU's primary
- * context if there is none. Only a call that loads code may wait. CUDA graphs capture it, and threads may call it at once.
+{exports}#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)";
+
+constexpr std::string_view export_form =
+    R"(/* Queues the {what} on `stream` (a cudaStream_t or CUstream) in the current CUDA context, or in the first
+ * GPU's primary context if there is none. Only a call that loads code may wait. CUDA graphs capture it, and threads may
+ * call it at once.
  *
 {arguments} *
- * Strides count elements, one for each axis; NULL means row-major. Each element of a written tensor needs its own place.
- * `workspace` is aligned to 256 bytes, or NULL to take any that is needed from the stream-ordered allocator.
+{contents} * `workspace` is aligned to 256 bytes, or NULL to take any that is needed from the stream-ordered allocator.
  *
  * Returns 0 on success, a positive status for wrong arguments, or a CUresult of the driver negated. */
 {launch};
@@ -110,25 +118,58 @@ struct CUstream_st;
 /* A sentence for any status, which names the argument at fault. It is never freed. */
 {error_text};
 
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
 )";
+
+// It may hold the user's text, which must not end the comment or its line.
+std::string comment_line(std::string sentence) {
+  std::ranges::replace_if(
+      sentence, [](char letter) { return letter < ' ' || letter > '~' || std::string_view("*?\\").find(letter) < 3; },
+      '_');
+  return " * " + sentence + "\n";
+}
+
+std::string export_text(const Export& exported) {
+  const Signature& signature = exported.signature;
+  const Names names(signature, true);
+  std::string contents, arguments;
+  for (const std::string& sentence : exported.contents) contents += comment_line(sentence);
+  contents +=
+      comment_line(exported.is_operator() ? "Strides count elements. Each tensor starts at a multiple of 16 bytes."
+                                          : "Strides count elements, one for each axis; NULL means row-major.");
+  for (std::size_t index = 0; index < signature.dims.size(); ++index) {
+    arguments +=
+        fmt::format(" *   {}: a size{}\n", names.dims[index], signature.dims[index].type == i64 ? "" : " below 2^31");
+  }
+  for (std::size_t index = 0; index < signature.arguments.size(); ++index) {
+    const Argument& argument = signature.arguments[index];
+    if (is_workspace(argument)) continue;
+    std::vector<std::string> strides;
+    for (int axis = 0; exported.is_operator() && axis < rank_of(argument); ++axis)
+      strides.push_back(expr_text(exported.strides[index][axis], signature));
+    arguments += fmt::format(" *   {}: {}{}\n", names.arguments[index], description(argument, signature),
+                             strides.empty() ? "" : fmt::format(", with the strides ({})", fmt::join(strides, ", ")));
+  }
+  const Prototypes heads = prototypes(exported, true);
+  return fmt::format(export_form, fmt::arg("what", (exported.is_operator() ? "operator " : "kernel ") + signature.name),
+                     fmt::arg("contents", contents), fmt::arg("arguments", arguments), fmt::arg("launch", heads.launch),
+                     fmt::arg("workspace_bytes", heads.workspace_bytes), fmt::arg("error_text", heads.error_text));
+}
 
 }  // namespace
 
 bool shapes_workspace(const Argument& argument) { return argument.kind == Kind::scalar && !is_float(argument.type); }
 
-Prototypes prototypes(const std::string& name, const Signature& signature, bool authors_names) {
+Prototypes prototypes(const Export& exported, bool authors_names) {
+  const std::string& name = exported.name;
+  const Signature& signature = exported.signature;
   const Names names(signature, authors_names);
   std::string dims, scalars, arguments;
   for (const std::string& dim : names.dims) dims += fmt::format("int64_t {}, ", dim);
   for (std::size_t index = 0; index < signature.arguments.size(); ++index) {
     const Argument& argument = signature.arguments[index];
     if (is_workspace(argument)) continue;
-    const std::string declared = declaration(argument, names.arguments[index], names.strides[index]);
+    const std::string declared =
+        declaration(argument, names.arguments[index], exported.is_operator() ? "" : names.strides[index]);
     arguments += fmt::format("\n    {},", declared);
     if (shapes_workspace(argument)) scalars += declared + ", ";
   }
@@ -139,23 +180,11 @@ Prototypes prototypes(const std::string& name, const Signature& signature, bool 
           fmt::format("const char* {}_error_text(int status)", name)};
 }
 
-std::string header_text(const std::string& name, const Signature& signature, const std::vector<std::string>& contents) {
-  const Names names(signature, true);
-  std::string lines, arguments;
-  for (const std::string& sentence : contents) lines += fmt::format(" * {}\n", sentence);
-  for (std::size_t index = 0; index < signature.dims.size(); ++index) {
-    arguments +=
-        fmt::format(" *   {}: a size{}\n", names.dims[index], signature.dims[index].type == i64 ? "" : " below 2^31");
-  }
-  for (std::size_t index = 0; index < signature.arguments.size(); ++index) {
-    const Argument& argument = signature.arguments[index];
-    if (!is_workspace(argument))
-      arguments += fmt::format(" *   {}: {}\n", names.arguments[index], description(argument, signature));
-  }
-  const Prototypes heads = prototypes(name, signature, true);
-  return fmt::format(header_form, fmt::arg("kernel", signature.name), fmt::arg("name", name),
-                     fmt::arg("contents", lines), fmt::arg("arguments", arguments), fmt::arg("launch", heads.launch),
-                     fmt::arg("workspace_bytes", heads.workspace_bytes), fmt::arg("error_text", heads.error_text));
+std::string header_text(const Library& library) {
+  std::string exports;
+  for (const Export& exported : library.exports) exports += export_text(exported);
+  return fmt::format(header_form, fmt::arg("name", library.name), fmt::arg("exports", exports),
+                     fmt::arg("sources", library.name + (library.shares_launcher ? ".c and kiln_launcher.c" : ".c")));
 }
 
 }  // namespace kiln::runtime::aot

@@ -1,10 +1,9 @@
-// The C functions of an ahead-of-time library, and the header that documents them.
+// The C functions of an ahead-of-time library.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "runtime/launch/signature.h"
+#include "runtime/aot/library.h"
 
 namespace kiln::runtime::aot {
 
@@ -13,10 +12,7 @@ namespace kiln::runtime::aot {
 struct Prototypes {
   std::string launch, workspace_bytes, error_text;
 };
-Prototypes prototypes(const std::string& name, const Signature& signature, bool authors_names);
-
-/// The text of NAME.h. `contents` are sentences on what the library holds.
-std::string header_text(const std::string& name, const Signature& signature, const std::vector<std::string>& contents);
+Prototypes prototypes(const Export& exported, bool authors_names);
 
 /// Whether `NAME_workspace_bytes` takes this argument: any integer or boolean scalar may shape a workspace.
 bool shapes_workspace(const Argument& argument);

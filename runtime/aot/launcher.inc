@@ -12,10 +12,6 @@ struct kiln_config {
   unsigned attribute_count;
 };
 
-struct kiln_map {
-  uint64_t words[16];
-} __attribute__((aligned(128)));
-
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -48,71 +44,34 @@ int cuLaunchKernelEx(const struct kiln_config* config, void* function, void** pa
 }
 #endif
 
-/* Checks a call, picks a variant and launches it. A status is 0, one of these, or the driver's result negated. */
+/* Checks a call, picks a variant and launches it. */
 
-enum {
-  kiln_bad_size = 1, kiln_no_target, kiln_bad_workspace, kiln_too_large, kiln_no_memory, kiln_no_shared_memory,
-  kiln_first_fault = 16
-};
-/* The status of an argument is `kiln_first_fault + kiln_faults * index` plus one of these. */
-enum { kiln_bad_value, kiln_bad_overlap, kiln_bad_layout, kiln_faults };
-
-#define KILN_TRY(status) do { const int failed = (status); if (failed != 0) return failed; } while (0)
 #define KILN_CUDA(result) KILN_TRY(-(result))
 /* The capture mode in which a thread may load code and allocate without breaking a capture, its own or another's. */
 #define KILN_RELAXED 2
+#define KILN_PREPEND(list, entry) \
+  while (!__atomic_compare_exchange_n(list, &(entry)->next, entry, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {}
 
-enum kiln_role { kiln_input, kiln_output, kiln_inout, kiln_scalar, kiln_table, kiln_scratch, kiln_zeroed };
-
-struct kiln_declared {
-  enum kiln_role role;
-  int rank, bits;
-  const char* faults[kiln_faults];
-};
-
-struct kiln_facts {
-  int unit_axis, alignment, whole_rows, long_axis;
-};
-
-/* What is known of one CUDA context. Threads that race may each load a module, which does no harm. */
+/* What is known of one CUDA context, and of a variant in it. Threads that race may each add one, which does no harm. */
 struct kiln_context {
   unsigned long long id;
   int version, sm_count, shared_per_block;
   uint64_t zeros, last_words;
-  void* functions[KILN_VARIANTS];
-  int64_t resident[KILN_VARIANTS];
   struct kiln_context* next;
 };
 
-struct kiln_call {
-  int64_t dim[KILN_DIMS + 1];
-  int64_t arg[KILN_ARGUMENTS + 1][1 + 2 * KILN_MAX_RANK]; /* a tensor, or a scalar's bits */
-  int64_t sm_count, workspace_bytes, zeroed_bytes, split[kiln_split_fields];
-  int empty_grid, wide, splits, variant, follows_kernel;
-  struct kiln_context* context;
-  struct CUstream_st* stream;
+struct kiln_loaded {
+  unsigned long long context;
+  void* function;
+  int64_t resident;
+  struct kiln_loaded* next;
 };
-
-struct kiln_variant {
-  int version;
-  char suffix;
-  const void *cubin, *ptx;
-  const char* entry;
-  int threads, cluster, shared_bytes, persistent, dependent_launch, wide, split;
-  struct kiln_facts facts[KILN_ARGUMENTS + 1];
-  int (*run)(struct kiln_call* call);
-};
-
-/* These three come further down. The variants are in the order of preference. */
-static const struct kiln_declared* kiln_declared_at(int index);
-static const struct kiln_variant* kiln_variant_at(int index);
-static int kiln_find_shapes(struct kiln_call* call);
 
 static struct kiln_context* kiln_contexts;
 
 static int kiln_fault(int index, int fault) { return kiln_first_fault + kiln_faults * index + fault; }
-static int kiln_is_passed_tensor(int index) { return kiln_declared_at(index)->role <= kiln_inout; }
-static int kiln_is_workspace(int index) { return kiln_declared_at(index)->role >= kiln_scratch; }
+static int kiln_is_passed_tensor(const struct kiln_call* call, int index) { return call->kernel->declared[index].role <= kiln_inout; }
+static int kiln_is_workspace(const struct kiln_call* call, int index) { return call->kernel->declared[index].role >= kiln_scratch; }
 
 static int kiln_open_context(struct kiln_call* call) {
   void* handle = NULL;
@@ -145,21 +104,23 @@ static int kiln_open_context(struct kiln_call* call) {
   call->context = (struct kiln_context*)malloc(sizeof found);
   if (call->context == NULL) return kiln_no_memory;
   *call->context = found;
-  while (!__atomic_compare_exchange_n(&kiln_contexts, &call->context->next, call->context, 0, __ATOMIC_ACQ_REL,
-                                      __ATOMIC_ACQUIRE)) {
-  }
+  KILN_PREPEND(&kiln_contexts, call->context)
   return 0;
 }
 
+KILN_API void kiln_split(struct kiln_call* call, const struct kiln_work* work, int64_t asked) {
+  kiln_plan_split(work, call->sm_count, asked, call->split);
+}
+
 /* Works out each extent and the workspace from the dims and scalars. */
-static int kiln_measure(struct kiln_call* call) {
-  KILN_TRY(kiln_open_context(call));
+KILN_API int kiln_measure(struct kiln_call* call) {
+  if (call->context == NULL) KILN_TRY(kiln_open_context(call));
   call->sm_count = call->context->sm_count;
   call->workspace_bytes = 0;
-  KILN_TRY(kiln_find_shapes(call));
+  KILN_TRY(call->kernel->find_shapes(call));
   for (int role = kiln_zeroed; role >= kiln_scratch; --role) {
-    for (int index = 0; index < KILN_ARGUMENTS && !call->empty_grid; ++index) {
-      const struct kiln_declared* declared = kiln_declared_at(index);
+    for (int index = 0; index < call->kernel->argument_count && !call->empty_grid; ++index) {
+      const struct kiln_declared* declared = &call->kernel->declared[index];
       if ((int)declared->role == role) kiln_lay_out(call->arg[index], declared->rank, declared->bits, &call->workspace_bytes);
     }
     if (role == kiln_zeroed) call->zeroed_bytes = call->workspace_bytes;
@@ -167,8 +128,8 @@ static int kiln_measure(struct kiln_call* call) {
   return call->workspace_bytes == KILN_UNDEFINED ? kiln_bad_size : 0;
 }
 
-static int kiln_take_tensor(struct kiln_call* call, int index, const void* data, const int64_t* strides) {
-  const struct kiln_declared* declared = kiln_declared_at(index);
+KILN_API int kiln_take_tensor(struct kiln_call* call, int index, const void* data, const int64_t* strides) {
+  const struct kiln_declared* declared = &call->kernel->declared[index];
   const int rank = declared->rank, bits = declared->bits;
   int64_t *t = call->arg[index], used = 0, first = 0, end = 0;
   kiln_lay_out(t, rank, bits, &used);
@@ -182,15 +143,17 @@ static int kiln_take_tensor(struct kiln_call* call, int index, const void* data,
   return declared->role != kiln_input && kiln_overlaps_itself(t, rank) ? kiln_fault(index, kiln_bad_overlap) : 0;
 }
 
-static int kiln_check_overlaps(struct kiln_call* call, const void* workspace) {
+/* The size and place of the workspace, and any overlap. */
+static int kiln_check_memory(struct kiln_call* call, const void* workspace, size_t workspace_bytes) {
   const int64_t scratch[3] = {(int64_t)(intptr_t)workspace, workspace != NULL ? call->workspace_bytes : 0, 1};
-  for (int one = 0; one < KILN_ARGUMENTS; ++one) {
-    const struct kiln_declared* a = kiln_declared_at(one);
-    if (!kiln_is_passed_tensor(one)) continue;
+  if (scratch[1] > 0 && (workspace_bytes < (size_t)scratch[1] || scratch[0] % 256 != 0)) return kiln_bad_workspace;
+  for (int one = 0; one < call->kernel->argument_count; ++one) {
+    const struct kiln_declared* a = &call->kernel->declared[one];
+    if (!kiln_is_passed_tensor(call, one)) continue;
     if (kiln_overlap(call->arg[one], a->rank, a->bits, scratch, 1, 8)) return kiln_fault(one, kiln_bad_overlap);
-    for (int other = 0; other < KILN_ARGUMENTS && a->role != kiln_input; ++other) {
-      const struct kiln_declared* b = kiln_declared_at(other);
-      if (other != one && kiln_is_passed_tensor(other) &&
+    for (int other = 0; other < call->kernel->argument_count && a->role != kiln_input; ++other) {
+      const struct kiln_declared* b = &call->kernel->declared[other];
+      if (other != one && kiln_is_passed_tensor(call, other) &&
           kiln_overlap(call->arg[one], a->rank, a->bits, call->arg[other], b->rank, b->bits)) {
         return kiln_fault(one, kiln_bad_overlap);
       }
@@ -206,10 +169,10 @@ static const void* kiln_image_of(const struct kiln_variant* variant, const struc
 }
 
 static int kiln_suits(const struct kiln_call* call, const struct kiln_variant* variant) {
-  for (int index = 0; index < KILN_ARGUMENTS; ++index) {
-    const struct kiln_declared* declared = kiln_declared_at(index);
+  for (int index = 0; index < call->kernel->argument_count; ++index) {
+    const struct kiln_declared* declared = &call->kernel->declared[index];
     const struct kiln_facts* facts = &variant->facts[index];
-    if ((kiln_is_passed_tensor(index) || kiln_is_workspace(index)) &&
+    if ((kiln_is_passed_tensor(call, index) || kiln_is_workspace(call, index)) &&
         kiln_fit_of(call->arg[index], declared->rank, declared->bits, facts->unit_axis, facts->alignment,
                     facts->whole_rows, facts->long_axis) != kiln_fits) {
       return kiln_fault(index, kiln_bad_layout);
@@ -223,8 +186,8 @@ static int kiln_suits(const struct kiln_call* call, const struct kiln_variant* v
 static int kiln_choose_variant(struct kiln_call* call) {
   const struct kiln_variant* too_large = NULL;
   int status = kiln_no_target;
-  for (call->variant = 0; call->variant < KILN_VARIANTS; ++call->variant) {
-    const struct kiln_variant* variant = kiln_variant_at(call->variant);
+  for (int index = 0; index < call->kernel->variant_count; ++index) {
+    const struct kiln_variant* variant = call->variant = &call->kernel->variants[index];
     if (kiln_image_of(variant, call->context) == NULL || (variant->split && !call->splits)) continue;
     if (too_large != NULL && too_large->version == variant->version && too_large->suffix == variant->suffix) continue;
     status = kiln_suits(call, variant);
@@ -241,9 +204,12 @@ static struct kiln_config kiln_config_of(const struct kiln_variant* variant, int
 }
 
 static int kiln_load_variant(struct kiln_call* call) {
-  const struct kiln_variant* variant = kiln_variant_at(call->variant);
+  const struct kiln_variant* variant = call->variant;
+  struct kiln_loaded* loaded = __atomic_load_n(variant->loaded, __ATOMIC_ACQUIRE);
   void *module = NULL, *function = NULL;
   int count = 0;
+  while (loaded != NULL && loaded->context != call->context->id) loaded = loaded->next;
+  if ((call->loaded = loaded) != NULL) return 0;
   KILN_CUDA(cuModuleLoadData(&module, kiln_image_of(variant, call->context)));
   KILN_CUDA(cuModuleGetFunction(&function, module, variant->entry));
   KILN_CUDA(cuFuncSetAttribute(function, 8, variant->shared_bytes));
@@ -259,8 +225,11 @@ static int kiln_load_variant(struct kiln_call* call) {
     count *= variant->cluster;
   }
   if (variant->persistent && count == 0) return kiln_no_target;
-  __atomic_store_n(&call->context->resident[call->variant], (int64_t)count, __ATOMIC_RELAXED);
-  __atomic_store_n(&call->context->functions[call->variant], function, __ATOMIC_RELEASE);
+  if ((call->loaded = loaded = (struct kiln_loaded*)calloc(1, sizeof *loaded)) == NULL) return kiln_no_memory;
+  loaded->context = call->context->id;
+  loaded->function = function;
+  loaded->resident = count;
+  KILN_PREPEND(variant->loaded, loaded)
   return 0;
 }
 
@@ -274,7 +243,6 @@ static int kiln_load_zeros(struct kiln_call* call) {
   return 0;
 }
 
-#if KILN_HAS_LAST_WORDS
 /* Where a kernel that cannot print says why it stops. Unlike the GPU's memory, this outlives the context. */
 static char kiln_last_words[KILN_LAST_WORDS_BYTES] __attribute__((aligned(KILN_LAST_WORDS_BYTES)));
 
@@ -282,7 +250,7 @@ __attribute__((destructor)) static void kiln_print_last_words(void) {
   if (kiln_last_words[0] != 0) fprintf(stderr, "kiln: a kernel stopped at %s\n", kiln_last_words);
 }
 
-static int kiln_find_last_words(struct kiln_call* call, uint64_t* address) {
+KILN_API int kiln_find_last_words(struct kiln_call* call, uint64_t* address) {
   *address = __atomic_load_n(&call->context->last_words, __ATOMIC_ACQUIRE);
   if (*address != 0) return 0;
   const int pinned = cuMemHostRegister_v2(kiln_last_words, sizeof kiln_last_words, 3);
@@ -291,7 +259,6 @@ static int kiln_find_last_words(struct kiln_call* call, uint64_t* address) {
   __atomic_store_n(&call->context->last_words, *address, __ATOMIC_RELEASE);
   return 0;
 }
-#endif
 
 /* The address of some zeros, which stand in for an empty tensor. */
 static int kiln_find_zeros(struct kiln_call* call, int64_t* address) {
@@ -300,7 +267,7 @@ static int kiln_find_zeros(struct kiln_call* call, int64_t* address) {
   return 0;
 }
 
-static int kiln_encode(struct kiln_call* call, struct kiln_map* map, int64_t base, int type, int rank, uint64_t* extents,
+KILN_API int kiln_encode(struct kiln_call* call, struct kiln_map* map, int64_t base, int type, int rank, uint64_t* extents,
                        uint64_t* strides, const uint32_t* box, int swizzle, int promotion) {
   static const uint32_t steps[5] = {1, 1, 1, 1, 1};
   if (kiln_settle_map(rank, extents, strides)) KILN_TRY(kiln_find_zeros(call, &base));
@@ -308,28 +275,29 @@ static int kiln_encode(struct kiln_call* call, struct kiln_map* map, int64_t bas
                                  swizzle, promotion, 0);
 }
 
-static int kiln_start(struct kiln_call* call, int64_t wanted, void** parameters) {
-  const struct kiln_variant* variant = kiln_variant_at(call->variant);
-  const int64_t resident = __atomic_load_n(&call->context->resident[call->variant], __ATOMIC_RELAXED);
+KILN_API int kiln_start(struct kiln_call* call, int64_t wanted, void** parameters) {
+  const struct kiln_variant* variant = call->variant;
   struct kiln_attribute early = {6, 0, {1}};
   struct kiln_config config;
   if (kiln_too_many_blocks(wanted, variant->persistent, variant->cluster)) return kiln_too_large;
   if (wanted <= 0) return 0;
-  config = kiln_config_of(variant, kiln_blocks_to_start(wanted, resident, variant->cluster), call->stream);
-  if (variant->dependent_launch && call->context->version >= 90 && call->follows_kernel) {
+  config = kiln_config_of(variant, kiln_blocks_to_start(wanted, call->loaded->resident, variant->cluster), call->stream);
+  /* An early start is only defined after another kernel. */
+  if (variant->dependent_launch && call->context->version >= 90 && !call->follows_allocation && call->zeroed_bytes == 0) {
     config.attributes = &early;
     config.attribute_count = 1;
   }
-  return -cuLaunchKernelEx(&config, __atomic_load_n(&call->context->functions[call->variant], __ATOMIC_ACQUIRE),
-                           parameters, NULL);
+  return -cuLaunchKernelEx(&config, call->loaded->function, parameters, NULL);
 }
 
-static int kiln_run_in(struct kiln_call* call, uint64_t workspace) {
-  const struct kiln_variant* variant = kiln_variant_at(call->variant);
-  for (int index = 0; index < KILN_ARGUMENTS; ++index) {
-    const int rank = kiln_declared_at(index)->rank;
-    if (!kiln_is_passed_tensor(index) && !kiln_is_workspace(index)) continue;
-    if (kiln_is_workspace(index)) call->arg[index][0] += (int64_t)workspace;
+static int kiln_launch(void* checked, uint64_t workspace) {
+  struct kiln_call* call = (struct kiln_call*)checked;
+  const struct kiln_variant* variant = call->variant;
+  KILN_TRY(kiln_load_variant(call));
+  for (int index = 0; index < call->kernel->argument_count; ++index) {
+    const int rank = call->kernel->declared[index].rank;
+    if (!kiln_is_passed_tensor(call, index) && !kiln_is_workspace(call, index)) continue;
+    if (kiln_is_workspace(call, index)) call->arg[index][0] += (int64_t)workspace;
     if (kiln_is_empty(call->arg[index], rank)) KILN_TRY(kiln_find_zeros(call, &call->arg[index][0]));
     kiln_settle_strides(call->arg[index], rank, variant->facts[index].unit_axis);
   }
@@ -337,36 +305,28 @@ static int kiln_run_in(struct kiln_call* call, uint64_t workspace) {
   return variant->run(call);
 }
 
-static int kiln_load_and_run(struct kiln_call* call, uint64_t workspace) {
-  const int allocates = call->workspace_bytes > 0 && workspace == 0;
-  int status = 0;
-  if (__atomic_load_n(&call->context->functions[call->variant], __ATOMIC_ACQUIRE) == NULL) {
-    KILN_TRY(kiln_load_variant(call));
-  }
-  call->follows_kernel = !allocates && call->zeroed_bytes == 0;
-  if (allocates) KILN_CUDA(cuMemAllocAsync(&workspace, (size_t)call->workspace_bytes, call->stream));
-  status = kiln_run_in(call, workspace);
-  if (allocates) cuMemFreeAsync(workspace, call->stream);
+/* Gives `launch` the caller's workspace, or one from the stream's allocator. */
+static int kiln_with_workspace(struct kiln_call* call, void* given, int (*launch)(void*, uint64_t), void* what) {
+  uint64_t workspace = (uint64_t)(uintptr_t)given;
+  int mode = KILN_RELAXED, status = 0;
+  call->follows_allocation = call->workspace_bytes > 0 && workspace == 0;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  if (call->follows_allocation) status = -cuMemAllocAsync(&workspace, (size_t)call->workspace_bytes, call->stream);
+  if (status == 0) status = launch(what, workspace);
+  if (call->follows_allocation && workspace != 0) cuMemFreeAsync(workspace, call->stream);
+  cuThreadExchangeStreamCaptureMode(&mode);
   return status;
 }
 
-static int kiln_run(struct kiln_call* call, void* workspace, size_t workspace_bytes, struct CUstream_st* stream) {
-  const uint64_t address = (uint64_t)(uintptr_t)workspace;
-  int mode = KILN_RELAXED, status = 0;
-  if (call->workspace_bytes > 0 && address != 0 && (workspace_bytes < (size_t)call->workspace_bytes || address % 256 != 0)) {
-    return kiln_bad_workspace;
-  }
-  KILN_TRY(kiln_check_overlaps(call, workspace));
+KILN_API int kiln_run(struct kiln_call* call, void* workspace, size_t workspace_bytes, struct CUstream_st* stream) {
+  KILN_TRY(kiln_check_memory(call, workspace, workspace_bytes));
   if (call->empty_grid) return 0;
   KILN_TRY(kiln_choose_variant(call));
   call->stream = stream;
-  cuThreadExchangeStreamCaptureMode(&mode);
-  status = kiln_load_and_run(call, address);
-  cuThreadExchangeStreamCaptureMode(&mode);
-  return status;
+  return kiln_with_workspace(call, workspace, kiln_launch, call);
 }
 
-static const char* kiln_text_of(int status) {
+KILN_API const char* kiln_text_of(const struct kiln_kernel* kernel, int status) {
   const char* text = NULL;
   const int fault = status > 0 ? status - kiln_first_fault : -1;
   switch (status) {
@@ -378,8 +338,11 @@ static const char* kiln_text_of(int status) {
     case kiln_no_memory: return "the host is out of memory";
     case kiln_no_shared_memory:
       return "the code for these arguments needs more shared memory than this GPU has; add the GPU's target";
+    case kiln_no_plan: return "a size is above its limit in the header, or the operator refuses these sizes";
     default: break;
   }
-  if (fault >= 0 && fault < kiln_faults * KILN_ARGUMENTS) return kiln_declared_at(fault / kiln_faults)->faults[fault % kiln_faults];
+  if (fault >= 0 && fault < kiln_faults * kernel->argument_count) {
+    return kernel->declared[fault / kiln_faults].faults[fault % kiln_faults];
+  }
   return status < 0 && status > INT32_MIN && cuGetErrorString(-status, &text) == 0 ? text : "unknown status";
 }

@@ -1,265 +1,226 @@
-// Writes an ahead-of-time library's C file: the shared rules, a fixed launcher, and what is the kernel's own.
-#include "runtime/aot/source.h"
-
+// Writes an ahead-of-time library's C file: the launcher, the kernels, and the functions that it offers.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
-#include <iterator>
-#include <utility>
+#include <regex>
 
+#include "runtime/aot/c_writer.h"
 #include "runtime/aot/interface.h"
 #include "runtime/aot/texts.h"
 #include "runtime/cuda/gpu_kernel.h"
+#include "runtime/support/digest.h"
 
 namespace kiln::runtime::aot {
 namespace {
 
-using Op = Expr::Op;
+constexpr const char* opening_text = R"(#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
 
-std::string c_expression(const Expr& expr, const Signature& signature) {
-  constexpr std::array<const char*, 18> names = {"add",      "sub",     "mul",  "div",        "rem",   "floor_div",
-                                                 "ceil_div", "min",     "max",  "shl",        "shr",   "bit_and",
-                                                 "bit_or",   "bit_xor", "less", "less_equal", "equal", "not_equal"};
-  const auto operand = [&](int index) { return c_expression(expr.operands.at(index), signature); };
-  switch (expr.op) {
-    case Op::constant: return expr.value == INT64_MIN ? "INT64_MIN" : std::to_string(expr.value);
-    case Op::dim: return fmt::format("call->dim[{}]", expr.value);
-    case Op::scalar: return fmt::format("call->arg[{}][0]", expr.value);
-    case Op::stride:
-      return fmt::format("call->arg[{}][{}]", expr.value, 1 + rank_of(signature.arguments.at(expr.value)) + expr.axis);
-    case Op::sm_count: return "call->sm_count";
-    case Op::split: return fmt::format("call->split[{}]", expr.value);
-    case Op::earlier: return fmt::format("step{}", expr.value);
-    case Op::select: return fmt::format("kiln_select({}, {}, {})", operand(0), operand(1), operand(2));
-    default:
-      return fmt::format("kiln_apply(kiln_op_{}, {}, {})",
-                         names.at(static_cast<int>(expr.op) - static_cast<int>(Op::add)), operand(0), operand(1));
-  }
+#pragma GCC diagnostic ignored "-Wunused-function"
+)";
+
+std::string definitions() {
+  const std::string zeros = std::regex_replace(std::string(cuda::zeros_ptx), std::regex("\n"), "\\n");
+  return fmt::format("#include <stdio.h>\n#include <stdlib.h>\n\n#define KILN_ZEROS_PTX \"{}\"\n\n{}", zeros,
+                     launcher_text);
 }
 
-class Writer {
+// Tells this release's launcher from any that differs.
+std::string launcher_version() { return sha256(shared_text + definitions()).substr(0, 8); }
+
+class Writer : CWriter {
  public:
-  Writer(const std::string& name, const std::vector<Embedded>& variants, const Schedule& schedule)
-      : name_(name), variants_(variants), schedule_(schedule), signature_(variants.at(0).program.signature) {}
+  explicit Writer(const Library& library) : library_(library) {}
 
   std::string write() {
-    opening();
-    declarations();
-    shapes();
-    for (std::size_t index = 0; index < variants_.size(); ++index) {
-      image(fmt::format("kiln_cubin_{}", index), variants_[index].cubin);
-      image(fmt::format("kiln_ptx_{}", index), variants_[index].ptx);
-      run_function(index, variants_[index].program);
+    line("/* Written by Kiln. {0}.h documents it. */\n#include \"{0}.h\"\n", library_.name);
+    if (library_.shares_launcher) {
+      line("#include \"kiln_launcher.h\"\n\n#if KILN_LAUNCHER != 0x{}", launcher_version());
+      line("#error \"kiln_launcher.h is from another release of Kiln; emit it again\"\n#endif\n");
+    } else {
+      line("{}\n#define KILN_API static\n\n{}\n{}", opening_text, shared_text, definitions());
     }
-    variant_table();
-    entries();
-    return std::move(text_);
+    for (std::size_t index = 0; index < library_.kernels.size(); ++index) {
+      kernel(kernel_name(index), library_.kernels[index]);
+      const Signature& signature = library_.kernels[index].variants.at(0).program.signature;
+      most_dims_ = std::max(most_dims_, signature.dims.size());
+      most_arguments_ = std::max(most_arguments_, signature.arguments.size());
+    }
+    for (std::size_t index = 0; index < library_.exports.size(); ++index) {
+      prefix_ = fmt::format("kiln_export_{}", index);
+      entries(library_.exports[index]);
+    }
+    return std::move(text);
   }
 
  private:
-  template <class... Parts>
-  void line(fmt::format_string<Parts...> form, Parts&&... parts) {
-    fmt::format_to(std::back_inserter(text_), form, std::forward<Parts>(parts)...);
-    text_ += '\n';
-  }
-  std::string c(const Expr& expr) const { return c_expression(expr, signature_); }
-  int argument_count() const { return static_cast<int>(signature_.arguments.size()); }
+  static std::string kernel_name(std::size_t index) { return fmt::format("kiln_kernel_{}", index); }
 
-  void opening() {
-    std::string zeros;
-    for (const char letter : cuda::zeros_ptx) zeros += letter == '\n' ? "\\n" : std::string(1, letter);
-    line("/* Written by Kiln. {}.h documents it. */", name_);
-    line("#include \"{}.h\"\n\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n", name_);
-    line("#pragma GCC diagnostic ignored \"-Wunused-function\"\n");
-    line("#define KILN_DIMS {}\n#define KILN_ARGUMENTS {}", signature_.dims.size(), argument_count());
-    line("#define KILN_VARIANTS {}", variants_.size());
-    line("#define KILN_HAS_LAST_WORDS {:d}", std::ranges::any_of(variants_, [](const Embedded& each) {
-           return std::ranges::count(each.program.parameters, Parameter::Kind::last_words, &Parameter::kind) > 0;
-         }));
-    line("#define KILN_ZEROS_PTX \"{}\"\n", zeros);
-    line("{}\n{}", rules_text, launcher_text);
+  // An array of C cannot be empty, so each ends in one more zero.
+  template <class Range>
+  void array(const char* type, const std::string& name, const Range& items, const char* suffix = "") {
+    text += fmt::format("static {} {}[] = {{", type, name);
+    for (int count = 0; const auto& item : items)
+      fmt::format_to(std::back_inserter(text), "{}{}{},", count++ % 12 == 0 ? "\n" : " ", item, suffix);
+    line(" 0}};");
   }
 
-  void declarations() {
-    constexpr std::array<const char*, 7> roles = {"input", "output", "inout", "scalar", "table", "scratch", "zeroed"};
-    line("static const struct kiln_declared* kiln_declared_at(int index) {{");
-    line("  static const struct kiln_declared all[] = {{");
-    for (const Argument& argument : signature_.arguments) {
-      line("      {{kiln_{}, {}, {},", roles.at(static_cast<int>(argument.kind)), rank_of(argument),
-           bit_width(argument.type));
-      line("       {{\"argument '{}' {}\",", argument.name,
-           argument.kind == Argument::Kind::scalar
-               ? "does not fit its type"
-               : "is null, is not aligned to its element, or has impossible strides");
-      line("        \"argument '{}' overlaps itself, another argument or the workspace\",", argument.name);
-      line("        \"argument '{}' has strides for which the library holds no variant\"}}}},", argument.name);
+  void tables(const Export& exported) {
+    operands(prefix_, exported.signature);
+    std::vector<std::string> all;
+    for (const Table& table : exported.tables) {
+      const std::string name = fmt::format("{}_{}", prefix_, all.size());
+      std::vector<std::string> kernels;
+      std::ranges::transform(table.kernels, std::back_inserter(kernels), [](int at) { return "&" + kernel_name(at); });
+      array("const int64_t", name + "_rows", table.rows);
+      array("const uint32_t", name + "_numbers", table.numbers);
+      array("const uint64_t", name + "_factors", table.factors, "u");
+      array("const struct kiln_kernel* const", name + "_kernels", kernels);
+      all.push_back(fmt::format("{{{1}, {0}_rows, {0}_numbers, {0}_factors, {0}_kernels}}", name,
+                                table.rows.size() / (2 * exported.signature.dims.size() + 1)));
     }
-    if (argument_count() == 0) line("      {{kiln_scalar, 0, 0, {{0}}}},");
-    line("  }};\n  return &all[index];\n}}\n");
+    line("static const struct kiln_table {}_tables[] = {{{}}};\n", prefix_, fmt::join(all, ",\n    "));
   }
 
-  void shapes() {
-    line("static int kiln_find_shapes(struct kiln_call* call) {{\n  int64_t extent = 0;");
-    if (const Reduction& reduction = signature_.reduction; signature_.may_split()) {
-      line("  const struct kiln_work work = {{{}, {}, {}, {}, {}}};", c(count_blocks(signature_, schedule_)),
-           schedule_.cluster_size(), c(reduction.trips), reduction.trip_cycles, reduction.part_bytes);
-      line("  kiln_plan_split(&work, call->sm_count, {}, call->split);", schedule_.splits);
+  void choices(const Export& exported) {
+    std::vector<std::string> all;
+    for (const Choice& choice : exported.choices) {
+      const std::string name = fmt::format("{}_sizes_{}", prefix_, all.size());
+      array("const int64_t", name, choice.sizes);
+      all.push_back(fmt::format("{{&{}, {}}}", kernel_name(choice.kernel), name));
     }
-    line("  call->splits = {};", schedule_.splits > 1     ? "1"
-                                 : signature_.may_split() ? "call->split[kiln_parts] > 1"
-                                                          : "0");
-    for (int index = 0; index < argument_count(); ++index) {
-      const Argument& argument = signature_.arguments[index];
-      for (int axis = 0; axis < rank_of(argument); ++axis)
-        line("  call->arg[{}][{}] = {};", index, 1 + axis, c(argument.extents[axis]));
-    }
-    line("  call->empty_grid = 0;");
-    for (const Expr& extent : signature_.grid) {
-      line("  extent = {};\n  if (extent == KILN_UNDEFINED) return kiln_bad_size;", c(extent));
-      line("  if (extent <= 0) call->empty_grid = 1;");
-    }
-    const std::vector<Expr>& steps = signature_.narrow_test;
-    for (std::size_t index = 0; index < steps.size(); ++index)
-      line("  const int64_t step{} = {};", index, c(steps[index]));
-    line("  call->wide = {};", steps.empty() ? "0" : fmt::format("step{} != 1", steps.size() - 1));
-    line("  return 0;\n}}\n");
-  }
-
-  // As words, which compile faster than bytes and are aligned. At least one zero ends it.
-  void image(const std::string& name, std::string bytes) {
-    if (bytes.empty()) return;
-    bytes.resize(bytes.size() / 8 * 8 + 8);
-    text_ += fmt::format("static const uint64_t {}[] = {{", name);
-    for (std::size_t at = 0; at < bytes.size(); at += 8) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, bytes.data() + at, 8);
-      fmt::format_to(std::back_inserter(text_), "{}{:#x},", at % 48 == 0 ? "\n" : "", word);
-    }
-    line("\n}};\n");
-  }
-
-  void tensor_map(const std::string& name, const TensorMap& map) {
-    const auto list = [&](const std::vector<Expr>& exprs) {
-      std::string text;
-      for (const Expr& expr : exprs) text += fmt::format("\n        (uint64_t)({}),", c(expr));
-      return text.empty() ? "0" : text;
-    };
-    line("  struct kiln_map {};\n  {{", name);
-    line("    uint64_t extents[5] = {{{}}};\n    uint64_t strides[5] = {{{}}};", list(map.extents), list(map.strides));
-    line("    uint32_t box[5] = {{{}}};", fmt::join(map.box, ", "));
-    if (map.edge >= 0) line("    box[{0}] = kiln_edge_of(extents[{0}], box[{0}]);", map.edge);
-    line("    KILN_TRY(kiln_encode(call, &{}, call->arg[{}][0], {}, {}, extents, strides, box, {}, {}));\n  }}", name,
-         map.argument, cuda::map_type_code(map.element_bytes, map.added), map.box.size(),
-         cuda::map_swizzle_code(map.swizzle_bytes), cuda::map_promotion_code(map.is_stored));
-  }
-
-  // Writes what computes a parameter, and gives the expression for its address.
-  std::string parameter(const std::string& name, const Parameter& parameter, const Program& program) {
-    switch (parameter.kind) {
-      case Parameter::Kind::int32:
-      case Parameter::Kind::int64:
-        line("  int64_t {} = {};", name, c(parameter.value));
-        line("  if ({} {}) return kiln_too_large;", name,
-             parameter.kind == Parameter::Kind::int32 ? "!= (int32_t)" + name : "== KILN_UNDEFINED");
-        return "&" + name;
-      case Parameter::Kind::tensor_map: tensor_map(name, program.tensor_maps.at(parameter.index)); return "&" + name;
-      case Parameter::Kind::last_words:
-        line("  uint64_t {0} = 0;\n  KILN_TRY(kiln_find_last_words(call, &{0}));", name);
-        return "&" + name;
-      case Parameter::Kind::table: {
-        const std::size_t bytes = table_bytes(signature_.arguments.at(parameter.index));
-        line("  uint64_t {}[{}] = {{0}};", name, (bytes + 15) / 16 * 2);
-        line("  memcpy({}, (const void*)(intptr_t)call->arg[{}][0], {});", name, parameter.index, bytes);
-        return name;
-      }
-      default: return fmt::format("call->arg[{}]", parameter.index);
-    }
-  }
-
-  void run_function(std::size_t index, const Program& program) {
-    line("static int kiln_run_{}(struct kiln_call* call) {{", index);
-    std::vector<std::string> pointers;
-    pointers.reserve(program.parameters.size());
-    for (const Parameter& each : program.parameters)
-      pointers.push_back(parameter(fmt::format("p{}", pointers.size()), each, program));
-    if (!pointers.empty()) line("  void* parameters[] = {{{}}};", fmt::join(pointers, ", "));
-    line("  return kiln_start(call, {}, {});\n}}\n", c(program.blocks), pointers.empty() ? "NULL" : "parameters");
-  }
-
-  void variant_table() {
-    line("static const struct kiln_variant* kiln_variant_at(int index) {{");
-    line("  static const struct kiln_variant all[] = {{");
-    for (std::size_t index = 0; index < variants_.size(); ++index) {
-      const auto& [program, cubin, ptx] = variants_[index];
-      const cuda::ArchName arch(program.arch);
-      std::string facts;
-      for (const TensorFacts& each : program.variant.tensors) {
-        facts +=
-            fmt::format("{{{}, {}, {:d}, {:d}}}, ", each.unit_axis, each.alignment, each.whole_rows, each.long_axis);
-      }
-      line("      {{{}, {}, {}, {}, \"{}\", {}, {}, {}, {:d}, {:d}, {:d}, {:d},", arch.version,
-           arch.suffix == 0 ? "0" : fmt::format("'{}'", arch.suffix),
-           cubin.empty() ? "NULL" : fmt::format("kiln_cubin_{}", index),
-           ptx.empty() ? "NULL" : fmt::format("kiln_ptx_{}", index), program.entry, program.threads, program.cluster,
-           program.shared_bytes, program.persistent, program.dependent_launch, program.variant.wide,
-           program.variant.split);
-      line("       {{{}{{0, 0, 0, 0}}}}, kiln_run_{}}},", facts, index);
-    }
-    line("  }};\n  return &all[index];\n}}\n");
+    line("static const struct kiln_choice {}_choices[] = {{{}}};\n", prefix_, fmt::join(all, ",\n    "));
   }
 
   void take_scalar(int index, DType type) {
     if (type == f32 || type == f64)
-      return line("  call.arg[{0}][0] = 0;\n  memcpy(call.arg[{0}], &arg{0}, sizeof arg{0});", index);
-    if (bit_width(type) == 4)
-      line("  if ((uint8_t)(arg{0} + {1}) > 15) return kiln_fault({0}, kiln_bad_value);", index, type == i4 ? 8 : 0);
-    line("  call.arg[{0}][0] = (int64_t)(arg{0}{1});", index, type == boolean ? " != 0" : "");
+      return line("  arg[{0}][0] = 0;\n  memcpy(arg[{0}], &arg{0}, sizeof arg{0});", index);
+    if (bit_width(type) == 4) {
+      line("  if ((uint8_t)(arg{0} + {1}) > 15) return kiln_first_fault + kiln_faults * {0} + kiln_bad_value;", index,
+           type == i4 ? 8 : 0);
+    }
+    line("  arg[{0}][0] = (int64_t)(arg{0}{1});", index, type == boolean ? " != 0" : "");
   }
 
-  void measure(bool all_scalars) {
-    line("  struct kiln_call call;");
-    for (std::size_t index = 0; index < signature_.dims.size(); ++index) {
-      const std::string above = signature_.dims[index].type == i64 ? "" : fmt::format(" || dim{} > INT32_MAX", index);
-      line("  if (dim{0} < 0{1}) return kiln_bad_size;\n  call.dim[{0}] = dim{0};", index, above);
+  void declare_call(const Export& exported) {
+    const Signature& signature = exported.signature;
+    if (!exported.is_operator()) {
+      line("  int64_t dim[{}];\n  kiln_slots arg[{}];", most_dims_ + 1, most_arguments_ + 1);
+      line("  struct kiln_call own, *call = &own;\n  memset(&own, 0, sizeof own);");
+    } else {
+      line("  int64_t dim[{}], inner_dim[{}], temporaries[{}];", signature.dims.size() + 1, most_dims_ + 1,
+           std::ranges::max(exported.tables, {}, &Table::most_temporaries).most_temporaries + 1);
+      line("  kiln_slots arg[{}], inner_arg[{}];", signature.arguments.size(), most_arguments_ + 1);
+      line("  struct kiln_operation own;\n  struct kiln_call* call = &own.outer;\n  memset(&own, 0, sizeof own);");
+      line("  own.inner.dim = inner_dim;\n  own.inner.arg = inner_arg;\n  own.temporaries = temporaries;");
+      line("  own.tables = {}_tables;\n  own.table_count = {};", prefix_, exported.tables.size());
     }
-    for (int index = 0; index < argument_count(); ++index) {
-      const Argument& argument = signature_.arguments[index];
+    line("  call->kernel = &{};\n  call->dim = dim;\n  call->arg = arg;", first_kernel(exported));
+  }
+
+  void choose(const Export& exported) {
+    std::string extents, scalars;
+    for (int index = 0; const Argument& argument : exported.signature.arguments) {
+      for (int axis = 0; !is_workspace(argument) && axis < rank_of(argument); ++axis)
+        extents += fmt::format("arg[{}][{}], ", index, 1 + axis);
+      if (shapes_workspace(argument)) scalars += fmt::format("arg[{}][0], ", index);
+      ++index;
+    }
+    line("  const int64_t sizes[] = {{{}{}0}};", extents, scalars);
+    line("  KILN_TRY(kiln_choose(call, {}_choices, {}, sizes, {}));", prefix_, exported.choices.size(),
+         exported.choices[0].sizes.size());
+  }
+
+  void measure(const Export& exported, bool all_scalars) {
+    const Signature& signature = exported.signature;
+    declare_call(exported);
+    for (std::size_t index = 0; index < signature.dims.size(); ++index) {
+      const std::string above = signature.dims[index].type == i64 ? "" : fmt::format(" || dim{} > INT32_MAX", index);
+      line("  if (dim{0} < 0{1}) return kiln_bad_size;\n  dim[{0}] = dim{0};", index, above);
+    }
+    for (int index = 0; const Argument& argument : signature.arguments) {
       if (all_scalars ? argument.kind == Argument::Kind::scalar : shapes_workspace(argument))
         take_scalar(index, argument.type);
+      ++index;
     }
-    line("  KILN_TRY(kiln_measure(&call));");
+    line("  KILN_TRY({});", exported.is_operator() ? "kiln_measure_operation(&own)" : "kiln_measure(call)");
+    if (exported.choices.size() > 1) choose(exported);
   }
 
-  void entries() {
-    const Prototypes heads = prototypes(name_, signature_, false);
-    line("{} {{", heads.launch);
-    measure(true);
-    for (int index = 0; index < argument_count(); ++index) {
-      const Argument& argument = signature_.arguments[index];
+  void take_tensors(const Export& exported) {
+    for (std::size_t index = 0; index < exported.signature.arguments.size(); ++index) {
+      const Argument& argument = exported.signature.arguments[index];
       if (argument.kind == Argument::Kind::scalar || is_workspace(argument)) continue;
-      line("  KILN_TRY(kiln_take_tensor(&call, {0}, arg{0}, {1}));", index,
+      if (exported.is_operator()) {
+        std::string strides;
+        for (const Expr& stride : exported.strides[index]) strides += c(stride, exported.signature) + ", ";
+        line("  const int64_t strides{}[] = {{{}0}};", index, strides);
+      }
+      line("  KILN_TRY(kiln_take_tensor(call, {0}, arg{0}, {1}));", index,
            is_tensor(argument) ? fmt::format("strides{}", index) : "NULL");
     }
-    line("  return kiln_run(&call, workspace, workspace_bytes, stream);\n}}\n");
-    line("{} {{", heads.workspace_bytes);
-    measure(false);
-    line("  if (bytes != NULL) *bytes = (size_t)call.workspace_bytes;\n  return 0;\n}}\n");
-    line("{} {{ return kiln_text_of(status); }}", heads.error_text);
   }
 
-  const std::string& name_;
-  const std::vector<Embedded>& variants_;
-  const Schedule& schedule_;
-  const Signature& signature_;
-  std::string text_;
+  std::string first_kernel(const Export& exported) const {
+    return exported.is_operator() ? prefix_ : kernel_name(exported.choices.at(0).kernel);
+  }
+
+  void entries(const Export& exported) {
+    if (exported.is_operator()) tables(exported);
+    if (exported.choices.size() > 1) choices(exported);
+    const Prototypes heads = prototypes(exported, false);
+    line("{} {{", heads.launch);
+    measure(exported, true);
+    take_tensors(exported);
+    line("  return kiln_run{}(&own, workspace, workspace_bytes, stream);\n}}\n",
+         exported.is_operator() ? "_operation" : "");
+    line("{} {{", heads.workspace_bytes);
+    measure(exported, false);
+    line("  if (bytes != NULL) *bytes = (size_t)call->workspace_bytes;\n  return 0;\n}}\n");
+    line("{} {{ return kiln_text_of(&{}, status); }}\n", heads.error_text, first_kernel(exported));
+  }
+
+  const Library& library_;
+  std::string prefix_;  // of the names of the export that is being written
+  std::size_t most_dims_ = 0, most_arguments_ = 0;
 };
 
 }  // namespace
 
-std::string source_text(const std::string& name, const std::vector<Embedded>& variants, const Schedule& schedule) {
-  return Writer(name, variants, schedule).write();
+std::string source_text(const Library& library) { return Writer(library).write(); }
+
+std::string launcher_header_text() {
+  const std::string shared = shared_text, version = launcher_version();
+  const std::regex function(R"(\nKILN_API [^(]*(kiln_\w+)\()");
+  std::string names;
+  for (auto at = std::sregex_iterator(shared.begin(), shared.end(), function); at != std::sregex_iterator(); ++at)
+    names += fmt::format("#define {0} {0}_{1}\n", at->str(1), version);
+  return fmt::format(R"(/* Written by Kiln: the launcher that its libraries share. Build kiln_launcher.c with them. */
+#ifndef KILN_LAUNCHER
+#define KILN_LAUNCHER 0x{}
+
+{}
+#ifndef KILN_LINKAGE
+#define KILN_LINKAGE
+#endif
+#ifdef __cplusplus
+#define KILN_API extern "C" __attribute__((visibility("hidden"))) KILN_LINKAGE
+#else
+#define KILN_API __attribute__((visibility("hidden"))) KILN_LINKAGE
+#endif
+
+{}
+{}
+#endif
+)",
+                     version, opening_text, names, shared);
+}
+
+std::string launcher_source_text() {
+  return "/* Written by Kiln. The linker keeps one of several copies. */\n#define KILN_LINKAGE __attribute__((weak))\n"
+         "#include \"kiln_launcher.h\"\n\n" +
+         definitions();
 }
 
 }  // namespace kiln::runtime::aot

@@ -51,6 +51,7 @@ class Binder {
   Call call_of(const Frame& frame) const;
 
   const Signature& signature() const { return signature_; }
+  const Schedule& schedule() const { return schedule_; }
   const Tape& tape() const { return tape_; }
   /// Whatever lies in the device's memory, workspaces included.
   const std::vector<Entry>& tensors() const { return tensors_; }

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import kiln
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = Path(os.environ.get("KILN_BUILD_DIR", ROOT / "build"))
@@ -82,6 +84,17 @@ def test_a_c_program_needs_only_the_driver(project, tmp_path):
     cache = (project / "build/CMakeCache.txt").read_text()
     (tmp_path / "libcuda.so.1").symlink_to(cache.split("KILN_CUDA_DRIVER:FILEPATH=")[1].splitlines()[0])
     assert "size" in run(program, LD_LIBRARY_PATH=str(tmp_path))
+
+
+def test_a_targets_kernels_and_operators_share_one_launcher(project):
+    symbols = run("nm", project / "build/libkernels.a")
+    assert symbols.count(" U cuLaunchKernelEx") == 1 and " T project_launch" in symbols
+
+
+def test_an_exported_operator_is_right_at_each_size(project):
+    if not kiln.has_gpu():
+        pytest.skip("there is no GPU")
+    assert run(project / "build/products") == "309 sizes, 0 wrong elements\n"
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs Debian's dpkg-dev")

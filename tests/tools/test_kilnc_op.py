@@ -8,6 +8,7 @@ import pytest
 HOOKS = Path(__file__).resolve().parents[2] / "examples/hooks"
 SWIGLU = ("op", "gemm", "--hooks", HOOKS / "swiglu.cpp", "epilogue=swiglu")
 SHAPES = ("a=bf16:16x4096", "b=bf16:28672x4096.T", "out=bf16:16x14336")
+LIB = ("--emit", "lib", "-o", "gen")
 
 
 def test_prints_the_librarys_kernel_with_the_hook(kilnc):
@@ -46,6 +47,15 @@ def test_runs_on_files(kilnc):
         (("op", "gemm", *SHAPES, "bais=f32:8"), 2, "did you mean 'bias'"),
         (("op", "gemm", "a=16x8"), 2, "a is a tensor"),
         (("op", "gemm", *SHAPES, "epilogue=swiglu"), 2, "--hooks FILE.cpp"),
+        (("op", "softmax", "x=f32:Mx8", "out=x"), 2, "only --emit lib leaves a size open"),
+        (("op", "softmax", "x=f32:4x8@8", "out=x"), 2, "x is a tensor"),
+        (("op", "softmax", "x=x.npy", "out=f32:4x8", *LIB), 2, "a library takes no file for x"),
+        (("op", "softmax", "x=f32:MxN", "out=x", "M=9", *LIB), 1, "add N=NUMBER"),
+        (("op", "softmax", "x=f32:Mx8", "out=x", "M=0", *LIB), 2, "the limit of M must be"),
+        (("op", "softmax", "x=f32:Mx8", "out=f32:4x8", *LIB), 1, "'out' of softmax must have the shape"),
+        (("op", "softmax", "x=f32:Mx8", "out=x", *LIB, "--records", "none.json"), 1, "holds no tuning records"),
+        (("op", "compress", "a=f16:Mx64", "values=f16:Mx32", "meta=i16:Mx4", *LIB), 1, "waits for the GPU"),
+        (("op", "nested_bmm", "a=f16:2xMx8", "b=f16:2x8x8", "out=f16:2xMx8", "M=4", *LIB), 1, "addresses in tables"),
         (("op", "gemm", *SHAPES), 1, "'out' of gemm must have the shape"),
     ],
 )

@@ -52,6 +52,7 @@ constexpr Manual tune_manual = {
 constexpr Manual op_manual = {"kilnc op", "Prints the kernels of an operator's call, or runs it on files.", R"(Examples:
   kilnc op gemm a=bf16:16x4096 b=bf16:28672x4096.T out=bf16:16x14336 --hooks mlp.cpp epilogue=swiglu --emit report
   kilnc op attention q=q.npy k=k.npy v=v.npy out=f16:1x8x512x64:out.npy --hooks masks.cpp mask=same mask.0=ids.npy
+  kilnc op gemm a=bf16:Mx4096 b=bf16:6144x4096.T out=bf16:Mx6144 --emit lib --name qkv -o gen
 
 A tensor is TYPE:SHAPE, or [TYPE:]FILE.npy, or for a new output TYPE:SHAPE:FILE.npy. A last .T transposes it.)"};
 
@@ -131,8 +132,12 @@ class Parser {
     refuse_extras();
     if (request_.command == Command::op) {
       check_choice("operator", request_.operator_name, ops::operator_names());
-    } else if (file_.empty())
+    } else if (request_.command == Command::emit && request_.emit == "launcher") {
+      if (!file_.empty() || output_.empty()) throw UsageError("--emit launcher takes only -o FOLDER");
+      return Request{.command = Command::launcher, .output = output_};
+    } else if (file_.empty()) {
       throw UsageError(fmt::format("no FILE is given\n  help: see {} --help", manual_.name));
+    }
     request_.file = file_;
     read_parameters();
     read_archs();
@@ -152,7 +157,7 @@ class Parser {
   void add_kernel_options() {
     const bool tuning = request_.command == Command::tune;
     option("FILE", file_, " ", "A .cpp file with KILN_EXPORTs, or a .mlir file from --emit mlir");
-    option("--kernel", request_.kernel, "NAME", "Which kernel, if the file offers several");
+    option("--kernel", request_.kernel, "NAME", "Which kernel, if the file offers several; a list for lib");
     app_.add_flag("--list", list_, "Print the names of the file's kernels and exit");
     option("-D", defines_, tuning ? "NAME=VALUE,..." : "NAME=VALUE",
            tuning ? "The values to try for a parameter" : "Sets a parameter of the kernel");
@@ -176,19 +181,30 @@ class Parser {
     option("--hooks", file_, "FILE", "A .cpp file with KILN_EXPORT_HOOKs");
     option("-D", defines_, "NAME=VALUE", "Overrides one of the operator's choices");
     option("-I", request_.include_folders, "FOLDER", "Searches FOLDER for the headers of FILE");
-    option("--arch", request_.archs, "ARCH", "The target; by default sm_90a, or the GPU's own when running on one");
+    option("--arch", request_.archs, "ARCH", "By default sm_90a, or the GPU's own when running on one; a list for lib")
+        ->delimiter(',');
     add_device_options();
-    option("--emit", request_.emit, "KIND", "cuda (default without files), ptx, cubin, report or html");
+    option("--emit", request_.emit, "KIND", "cuda (default without files), ptx, cubin, report, html or lib");
+    add_library_options();
     option("--launch", request_.launch, "NUMBER", "Which launch to emit, if the call has several")
         ->check(CLI::PositiveNumber);
     option("-o,--output", output_, "PATH", "Where --emit writes; by default standard output");
   }
 
+  void add_library_options() {
+    library_options_ = {
+        option("--name", request_.library_name, "NAME", "Names a lib's files, and the functions if it has one set"),
+        option("--records", request_.records, "FILE", "Builds the winners of these tuning records into a lib"),
+        option("--tuned-on", request_.tuned_on, "GPU", "Takes only the records of the GPU with this name"),
+        app_.add_flag("--shared-launcher", request_.shares_launcher, "Leaves a lib's launcher to --emit launcher")};
+    library_options_[2]->needs(library_options_[1]);
+  }
+
   void add_output_options() {
     if (request_.command == Command::emit) {
       request_.emit = "cuda";
-      option("--emit", request_.emit, "KIND", "cuda (default), ptx, cubin, mlir, report, html or lib");
-      option("--name", request_.library_name, "NAME", "Names a lib's files and functions; by default the kernel does");
+      option("--emit", request_.emit, "KIND", "cuda (default), ptx, cubin, mlir, report, html, lib or launcher");
+      add_library_options();
       option("--operand", operands_, "NAME:FACTS", "Another variant, as in B:unit_axis=0,alignment=4,whole_rows=false");
       app_.add_flag("--wide-indices", request_.compile.wide_indices,
                     "The variant for sizes at which i32 could overflow");
@@ -277,14 +293,16 @@ class Parser {
     if (output_ != "-") request_.output = output_;
     if (request_.command == Command::emit || !kind.empty()) {
       Words kinds = {"cuda", "ptx", "cubin", "mlir", "report", "html"};
-      if (request_.command == Command::emit) kinds.emplace_back("lib");
+      if (request_.command != Command::run) kinds.emplace_back("lib");
       if (request_.command == Command::op) std::erase(kinds, "mlir");
       check_choice("--emit kind", kind, kinds);
     } else if (!output_.empty() && request_.command != Command::op) {
       throw UsageError("-o needs --emit; a tensor's file is given as NAME=FILE.npy");
     }
     if (kind == "lib" && request_.output.empty()) throw UsageError("--emit lib needs -o FOLDER");
-    if (kind != "lib" && !request_.library_name.empty()) throw UsageError("--name needs --emit lib");
+    for (const CLI::Option* given : library_options_) {
+      if (kind != "lib" && given->count() > 0) throw UsageError(given->get_name() + " needs --emit lib");
+    }
     if (kind == "cubin" && output_.empty() && isatty(STDOUT_FILENO)) {
       throw UsageError("a cubin is not text\n  help: give -o FILE");
     }
@@ -304,6 +322,7 @@ class Parser {
   const Manual& manual_;
   CLI::App app_;
   Request request_;
+  std::vector<CLI::Option*> library_options_;
   std::string file_, output_, ir_folder_, completion_ = "random";
   Words defines_, operands_, bindings_;
   bool list_ = false, print_ir_ = false;

@@ -1,4 +1,8 @@
 // `--emit`: a kernel as source, binary, report or library.
+#include <fmt/format.h>
+
+#include <sstream>
+
 #include "compiler/inspect/inspect.h"
 #include "compiler/jit/compilation.h"
 #include "compiler/jit/library.h"
@@ -6,6 +10,14 @@
 #include "tools/kilnc/request.h"
 
 namespace kiln::kilnc {
+namespace {
+
+// The default does not depend on this machine's GPU, so that one command gives one output.
+std::vector<std::string> archs_of(const Request& request) {
+  return request.archs.empty() ? std::vector<std::string>{"sm_90a"} : request.archs;
+}
+
+}  // namespace
 
 std::string render(const Request& request, const Compiled& compiled) {
   if (request.emit == "ptx") return compiled.ptx();
@@ -25,16 +37,44 @@ void write_output(const Request& request, const std::string& bytes) {
 }
 
 void emit(const Request& request, const Kernel& kernel) {
-  // The default does not depend on this machine's GPU, so that one command gives one output.
-  const std::vector<std::string> archs = request.archs.empty() ? std::vector<std::string>{"sm_90a"} : request.archs;
-  if (request.emit == "mlir") return write_output(request, kernel.mlir());
-  if (request.emit != "lib")
-    return write_output(request, render(request, compile(kernel, archs.front(), request.compile)));
-  const auto [name, header, source] = jit::build_library(kernel, {request.library_name, archs, request.compile});
+  write_output(request, request.emit == "mlir"
+                            ? kernel.mlir()
+                            : render(request, compile(kernel, archs_of(request).front(), request.compile)));
+}
+
+jit::LibraryBuilder library_builder(const Request& request) {
+  jit::LibraryOptions options = {request.library_name, archs_of(request), request.compile, request.shares_launcher};
+  if (!request.records.empty()) {
+    protect(request.records, "the tuning records");
+    options.records = read_tuning_records(request.records);
+    if (!request.tuned_on.empty())
+      std::erase_if(options.records, [&](const TuningRecord& record) { return record.gpu != request.tuned_on; });
+    if (options.records.empty()) {
+      throw Error({}, fmt::format("'{}' holds no tuning records{}", request.records.string(),
+                                  request.tuned_on.empty() ? "" : fmt::format(" from '{}'", request.tuned_on)));
+    }
+  }
+  return jit::LibraryBuilder(options);
+}
+
+void write_library(const Request& request, const jit::Library& library) {
   std::filesystem::create_directories(request.output);
-  const Files files = {{request.output / (name + ".h"), header}, {request.output / (name + ".c"), source}};
+  const Files files = {{request.output / (library.name + ".h"), library.header},
+                       {request.output / (library.name + ".c"), library.source}};
   for (const auto& [path, bytes] : files) claim(path, "-o");
   write_files(files);
+}
+
+void emit_library(const Request& request, const jit::KernelFile& file) {
+  jit::LibraryBuilder builder = library_builder(request);
+  std::istringstream names(request.kernel + ",");
+  for (std::string name; std::getline(names, name, ',');)
+    builder.add([&](const Params& params) { return file.kernel(name, params); }, request.params);
+  write_library(request, builder.finish());
+}
+
+void emit_launcher(const Request& request) {
+  write_library(request, {"kiln_launcher", runtime::aot::launcher_header_text(), runtime::aot::launcher_source_text()});
 }
 
 }  // namespace kiln::kilnc

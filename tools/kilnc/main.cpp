@@ -14,6 +14,7 @@ void perform(const Request& request) {
   using enum Request::Command;
   if (!request.file.empty()) protect(request.file, "the kernel's file");
   if (std::filesystem::is_regular_file(request.output)) claim(request.output, "-o");
+  if (request.command == launcher) return emit_launcher(request);
   if (request.command == op) {
     std::set<std::filesystem::path> headers;
     if (!request.file.empty()) jit::build_source(request.file, request.include_folders, /*cache=*/true, &headers);
@@ -27,6 +28,7 @@ void perform(const Request& request) {
     for (const std::string& name : file.names()) write_standard_output(name + '\n');
     return;
   }
+  if (request.emit == "lib") return emit_library(request, file);
   const Kernel kernel = file.kernel(request.kernel, request.params);
   if (request.command == run) return kilnc::run(request, kernel);
   kilnc::emit(request, kernel);

@@ -4,41 +4,16 @@
 #include <kiln/ops.h>
 
 #include <algorithm>
-#include <regex>
-#include <sstream>
 
 #include "runtime/support/suggest.h"
 #include "tools/kilnc/arrays.h"
 #include "tools/kilnc/files.h"
 #include "tools/kilnc/numbers.h"
 #include "tools/kilnc/request.h"
+#include "tools/kilnc/tensor_text.h"
 
 namespace kiln::kilnc {
 namespace {
-
-// [TYPE:][SHAPE:]FILE.npy or TYPE:SHAPE, and then perhaps .T
-struct TensorText {
-  TensorText(const std::string& name, std::string text) : transposed(text.ends_with(".T")) {
-    if (transposed) text.resize(text.size() - 2);
-    const auto next = [&] { return text.substr(0, text.find(':')); };
-    if ((type = parse_dtype(next()))) text.erase(0, next().size() + 1);
-    if (type && next().size() < 200 && std::regex_match(next(), std::regex(R"(\d{1,12}(x\d{1,12})*)"))) {
-      shape.emplace();
-      std::istringstream numbers(next());
-      for (std::string number; std::getline(numbers, number, 'x');) shape->push_back(std::stoll(number));
-      text.erase(0, next().size() + 1);
-    }
-    file = text;
-    if (file.empty() ? !shape : !file.ends_with(".npy"))
-      throw UsageError(
-          fmt::format("{} is a tensor\n  help: give FILE.npy, or a type and shape such as bf16:16x4096", name));
-  }
-
-  bool transposed;
-  std::optional<DType> type;
-  std::optional<Sizes> shape;
-  std::string file;
-};
 
 DType type_held(const NpyArray& array, const std::string& path) {
   for (const DType type : {f64, f32, f16, i64, i32, i16, i8, u64, u32, u16, u8, boolean}) {
@@ -49,7 +24,11 @@ DType type_held(const NpyArray& array, const std::string& path) {
 
 class Call {
  public:
-  Call(const Request& request, const Device& device) : request_(request), device_(device) {
+  Call(const Request& request, const Device& device)
+      : fixed{.name = request.operator_name, .params = request.params, .sm_count = request.device_options.sm_count},
+        request_(request),
+        device_(device) {
+    ops::Arguments& arguments = fixed.arguments;
     const std::vector<ops::Parameter>& schema = ops::schema_of(request.operator_name);
     std::map<std::string, std::string> rest = request.bindings;
     // Inputs first, so that no output can claim their files.
@@ -60,13 +39,23 @@ class Call {
     for (const ops::Parameter& parameter : ordered) {
       const auto given = rest.extract(parameter.name);
       if (!given) continue;
+      const bool is_keyword =
+          parameter.is_keyword() && (!parameter.is_operand() || parse_number<double>(given.mapped()));
+      if (is_keyword || parameter.kind == ops::Parameter::Kind::hook)
+        fixed.options.push_back(parameter.name + "=" + given.mapped());
       if (parameter.kind == ops::Parameter::Kind::hook) {
         arguments.operands.emplace_back(parameter.name, hook(parameter.name, given.mapped(), rest));
-      } else if (parameter.is_keyword() && (!parameter.is_operand() || parse_number<double>(given.mapped()))) {
+      } else if (is_keyword) {
         arguments.keywords.set(parameter.name, given.mapped());
       } else {
         arguments.operands.emplace_back(parameter.name, tensor(parameter.name, given.mapped(), parameter.is_written));
       }
+    }
+    for (ops::FixedCall::Size& size : fixed.sizes) {
+      const auto given = rest.extract(size.name);
+      if (given) size.limit = parse_number<std::int64_t>(given.mapped()).value_or(-1);
+      if (size.limit && (*size.limit < 1 || *size.limit > 1 << 30))
+        throw UsageError(fmt::format("the limit of {} must be a number from 1 to 2^30", size.name));
     }
     if (rest.empty()) return;
     std::vector<std::string> names;
@@ -76,8 +65,7 @@ class Call {
         fmt::format("{} has no argument '{}'\n  help: {}", request.operator_name, name, suggest(name, names)));
   }
 
-  ops::Arguments arguments;
-  std::vector<std::string> without_files;
+  ops::FixedCall fixed;                                // whose tensors are those without files
   std::vector<std::pair<std::string, Array>> results;  // with their paths
 
  private:
@@ -92,16 +80,16 @@ class Call {
   }
 
   TensorView tensor(const std::string& name, const std::string& given, bool is_written) {
-    const TensorText text(name, given);
-    const TensorView view = text.file.empty() ? stand_in(name, text) : from_file(name, text, is_written);
+    const TensorText text(name, given, fixed);
+    if (text.file.empty()) {
+      fixed.tensors.push_back(text.tensor);
+      fixed.tensors.back().is_written = is_written;
+      return ops::FixedCall::placeholder(static_cast<int>(fixed.tensors.size()) - 1);
+    }
+    if (request_.emit == "lib")
+      throw UsageError(fmt::format("a library takes no file for {}\n  help: give TYPE:SHAPE", name));
+    const TensorView view = from_file(name, text, is_written);
     return text.transposed ? view.transposed() : view;
-  }
-
-  // At an address where there is no memory.
-  TensorView stand_in(const std::string& name, const TensorText& text) {
-    without_files.push_back(name);
-    const std::uintptr_t address = (std::uintptr_t{1} << 55) + (without_files.size() << 44);
-    return {reinterpret_cast<void*>(address), text.type.value(), text.shape.value(), device_.memory()};
   }
 
   TensorView from_file(const std::string& name, const TensorText& text, bool is_written) {
@@ -152,13 +140,21 @@ void call_operator(const Request& request) {
       request.bindings, [](const auto& binding) { return binding.second.find(".npy") != std::string::npos; });
   // What is only printed does not depend on this machine's GPU.
   DeviceOptions options = request.device_options;
-  constexpr int sms_of_h100 = 132;
-  if (options.sm_count == 0) options.sm_count = sms_of_h100;
+  if (options.sm_count == 0) options.sm_count = ops::usual_sm_count(options.arch.empty() ? "sm_90a" : options.arch);
   const Device device = runs || request.device != "best" ? choose_device(request) : Device::emulator(options);
   const Call call(request, device);
-  if (runs && !call.without_files.empty())
+  if (request.emit == "lib") {
+    jit::LibraryBuilder builder = library_builder(request);
+    ops::export_operator(call.fixed, builder);
+    return write_library(request, builder.finish());
+  }
+  if (!call.fixed.sizes.empty())
     throw UsageError(
-        fmt::format("{} has no file, but other tensors do\n  help: add :FILE.npy", call.without_files.front()));
+        fmt::format("only --emit lib leaves a size open\n  help: give a number for {}", call.fixed.sizes[0].name));
+  if (runs && !call.fixed.tensors.empty())
+    throw UsageError(
+        fmt::format("{} has no file, but other tensors do\n  help: add :FILE.npy", call.fixed.tensors[0].name));
+  const ops::Arguments arguments = runs ? call.fixed.arguments : call.fixed.at({}, device.memory());
 
   if (runs && request.emit.empty() && !request.output.empty())
     throw UsageError("-o needs --emit; an output's file is given with its tensor");
@@ -169,12 +165,12 @@ void call_operator(const Request& request) {
   if (!runs || !request.emit.empty()) {
     Request shown = request;
     if (shown.emit.empty()) shown.emit = "cuda";
-    ops::call(request.operator_name, call.arguments, how);
+    ops::call(request.operator_name, arguments, how);
     emit_launch(shown, plan.kernels);
   }
   if (!runs) return;
   how.action = ops::Action::run;
-  ops::call(request.operator_name, call.arguments, how);
+  ops::call(request.operator_name, arguments, how);
   device.synchronize();
   Files files;
   for (const auto& [path, array] : call.results) files.emplace_back(path, npy_of(array));

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/jit/kernel_file.h"
+#include "compiler/jit/library.h"
 
 namespace kiln::kilnc {
 
@@ -22,7 +23,7 @@ class UsageError : public std::runtime_error {
 };
 
 struct Request {
-  enum class Command : std::uint8_t { emit, list, run, tune, op };
+  enum class Command : std::uint8_t { emit, list, run, tune, op, launcher };
 
   Command command = Command::emit;
   std::filesystem::path file;
@@ -34,7 +35,8 @@ struct Request {
 
   std::string emit;              // empty: nothing, which only `run` allows
   std::filesystem::path output;  // empty: standard output
-  std::string library_name;
+  std::string library_name, tuned_on;
+  bool shares_launcher = false;
 
   std::string device = "best";
   DeviceOptions device_options;
@@ -44,16 +46,21 @@ struct Request {
   int launch = 0;  // which of an operator's to emit, from 1 on
 
   std::vector<std::pair<std::string, std::vector<std::string>>> choices;  // the values to try for each parameter
-  std::filesystem::path records;
-  double tolerance = -1;  // below 0: the tuner's default
+  std::filesystem::path records;                                          // which `tune` writes, and a library reads
+  double tolerance = -1;                                                  // below 0: the tuner's default
 };
 
 /// Nothing, if it has printed the help or the version. Throws `UsageError`.
 std::optional<Request> parse_command_line(std::vector<std::string> words);
 
+/// A library: the builder that the request describes, and its files once that is filled.
+jit::LibraryBuilder library_builder(const Request& request);
+void write_library(const Request& request, const jit::Library& library);
+void emit_library(const Request& request, const jit::KernelFile& file);
+void emit_launcher(const Request& request);
 /// Writes `kernel` in the form that `request.emit` names.
 void emit(const Request& request, const Kernel& kernel);
-/// The same in two steps, for all forms but a stored kernel and a library.
+/// The same in two steps, for all forms but a stored kernel.
 std::string render(const Request& request, const Compiled& compiled);
 void write_output(const Request& request, const std::string& bytes);
 /// The device that the request names. If it left the choice open, this says which it is.

@@ -110,7 +110,7 @@ void pack_weights_into(const TensorView& codes, const TensorView& scales, const 
     if (parts.rows) arguments.emplace_back(*parts.rows);
     arguments.insert(arguments.end(), {format.group, format.k, parts.codes.reinterpreted(u4), parts.scales});
     if (parts.zeros) arguments.emplace_back(*parts.zeros);
-    if (options.g_idx && parts.rows && launcher.runs()) {
+    if (options.g_idx && parts.rows && launcher.may_touch_memory()) {
       launcher.check(pack_kernel, settings, arguments);
       const Stream stream = options.call.stream;
       launcher.device().write_values(*parts.rows,

@@ -45,7 +45,7 @@ void compress(const TensorView& a, const TensorView& values, const TensorView& m
     if (options.status) launcher.check(compress_kernel, settings, {a, values, meta, status});
     launcher.launch(reset_status_kernel, {}, {status});
     launcher.launch(compress_kernel, settings, {a, values, meta, status});
-    if (!options.check || !launcher.runs()) return;
+    if (!options.check || !launcher.may_touch_memory()) return;
     std::int64_t place = 0;
     std::memcpy(&place, launcher.device().read(status, options.call.stream).data(), sizeof place);
     if (place >= 0) refuse_crowded(check, a.dtype(), place / a.extent(1), place % a.extent(1));

@@ -3,8 +3,7 @@
 
 #include <array>
 
-#include "runtime/aot/interface.h"
-#include "runtime/aot/source.h"
+#include "runtime/aot/library.h"
 #include "runtime/cuda/gpu_kernel.h"
 #include "runtime/launch/rules.h"
 #include "tests/unit/driver/launches.h"
@@ -47,8 +46,8 @@ Launcher ahead_of_time(const std::vector<Program>& variants, bool as_c) {
     const runtime::Binary binary = runtime::run_nvrtc(program.source, program.entry, {program.arch});
     embedded.push_back({program, binary.cubin, binary.ptx});
   }
-  void* handle = load_library("probe", runtime::aot::header_text("probe", variants[0].signature, {}),
-                              runtime::aot::source_text("probe", embedded), as_c);
+  const runtime::aot::Library library = {"probe", {{embedded}}, {{"probe", variants[0].signature, {}, {{0}}}}};
+  void* handle = load_library("probe", header_text(library), source_text(library), as_c);
   using Launch = int(std::int64_t, std::int64_t, void*, const std::int64_t*, std::int8_t, float, const void*, void*,
                      std::size_t, CUstream);
   auto* launch = reinterpret_cast<Launch*>(::dlsym(handle, "probe_launch"));

@@ -73,11 +73,12 @@ class MockDriver : public ::testing::Test {
     cuCtxDestroy(context_);
   }
 
-  /// The one launch that `action` makes, whose parameters are those of `program`.
+  /// The launches that `action` makes, whose parameters are those of `programs` in turn.
   template <class Action>
-  static Recorded record(const runtime::Program& program, const Action& action) {
+  static std::vector<Recorded> record_all(const std::vector<const runtime::Program*>& programs, const Action& action) {
     std::vector<Recorded> seen;
     mock::state().on_launch = [&](const mock::Launch& launch) {
+      const runtime::Program& program = *programs.at(seen.size());
       seen.push_back({launch.image, launch.gpu, launch.blocks, launch.threads, launch.shared_bytes, launch.stream,
                       launch.dependent});
       void* const* value = launch.parameters;
@@ -88,7 +89,12 @@ class MockDriver : public ::testing::Test {
     };
     action();
     mock::state().on_launch = nullptr;
-    return seen.size() == 1 ? seen[0] : throw std::logic_error(std::to_string(seen.size()) + " launches");
+    return seen;
+  }
+  /// Of an action that makes one.
+  template <class Action>
+  static Recorded record(const runtime::Program& program, const Action& action) {
+    return record_all({&program}, action).at(0);
   }
 
   /// Runs `action` in a new context on a GPU.

@@ -12,4 +12,4 @@ nanobind_add_module(_kiln BACKEND_MODULE nanobind_backend NB_DOMAIN kiln NB_SUPP
 target_link_libraries(_kiln PRIVATE kiln kiln_settings)
 # An old-style run path comes before LD_LIBRARY_PATH, which may lead to another release's library.
 target_link_options(_kiln PRIVATE LINKER:--disable-new-dtags)
-set_target_properties(_kiln PROPERTIES INSTALL_RPATH "$ORIGIN")
+set_target_properties(_kiln PROPERTIES INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)

@@ -27,6 +27,15 @@ enum class Action : std::uint8_t {
 
 /// What a call does, or would do.
 struct Plan {
+  struct Temporary {
+    const void* data;
+    std::size_t bytes;
+  };
+  struct Launch {
+    Function function;
+    std::vector<Arg> arguments;
+  };
+
   /// Every choice that `CallOptions::params` can override, as it was made.
   Params params;
   /// What a tuning record for this call is stored under.
@@ -38,6 +47,13 @@ struct Plan {
   /// What a check of `pack_weights` by name, without `out`, says of the result.
   std::string format;
   std::int64_t packed_bytes = 0;
+  /// All that the call does, unless it `needs_host` to read the device's memory too. The temporaries of a call that
+  /// does not run are at addresses where there is no memory.
+  std::vector<Temporary> temporaries;
+  std::vector<Launch> launches;
+  bool needs_host = false;
+  /// Whether a tuning record may make its choices.
+  bool takes_records = false;
 };
 
 /// A number, or an `f32` tensor of one element on the device.

@@ -59,8 +59,8 @@ class Launcher {
 
   const Device& device() const { return device_; }
   const Machine& machine() const { return machine_; }
-  /// False for a call that must touch no memory. `launch` and `temporary` know; other work on the device must ask.
-  bool runs() const { return options_.action == Action::run; }
+  /// Any work on the device's memory besides `launch` must ask this first. It is false for a call that does not run.
+  bool may_touch_memory() const;
 
   /// The heuristic's `choices`, overridden by the caller's, the catalogue's or a tuning record's. Call it once, with
   /// every choice. `key` holds the tensors, and as integers the options, that tell tuning records apart.
@@ -78,6 +78,7 @@ class Launcher {
 
  private:
   Launcher(std::string_view name, const CallOptions& options, const TensorView& out, bool tuned);
+  bool runs() const { return options_.action == Action::run; }
   void set_record_aside(const Error& error) const;
   void note_workspace(std::size_t bytes) const;
 
