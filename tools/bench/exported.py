@@ -33,7 +33,7 @@ def exported(n: int, k: int) -> Any:
 
 def compare(launch: Any, m: int, weights: list[Any]) -> dict[str, float]:
     n, k = weights[0].shape
-    a, out = torch.randn(m, k).to(weights[0]), weights[0].new_empty(m, n)
+    a, out = torch.randint(-2, 3, (m, k), device="cuda").bfloat16(), weights[0].new_empty(m, n)
     room = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
 
     def ahead(b: Any) -> None:
@@ -42,14 +42,14 @@ def compare(launch: Any, m: int, weights: list[Any]) -> dict[str, float]:
             raise RuntimeError(f"gemm_launch gave {status}")
 
     ahead(weights[0])
-    torch.testing.assert_close(out, ops.gemm(a, weights[0].T))
+    torch.testing.assert_close(out, ops.gemm(a, weights[0].T), rtol=0, atol=0)
     return race({"ahead": ahead, "jit": lambda b: ops.gemm(a, b.T, out, workspace=room)}, weights)
 
 
 def main() -> None:
     print(torch.cuda.get_device_name())
     for n, k in LAYERS:
-        launch, weights = exported(n, k), [torch.randn(n, k, device="cuda").bfloat16() for _ in range(4)]
+        launch, weights = exported(n, k), [torch.randint(-2, 3, (n, k), device="cuda").bfloat16() for _ in range(4)]
         for m in ROWS:
             ahead, jit = compare(launch, m, weights).values()
             print(f"{m:>6} x {n} x {k}: ahead of time {ahead:8.1f} us, just in time {jit:8.1f} us, {jit / ahead:.3f}")

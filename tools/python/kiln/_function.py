@@ -31,6 +31,8 @@ class Function(Callee):
             (dtype, extents) if kind == "output" else None for _, kind, dtype, extents in declared
         )
         self._models = tuple(place for place, (_, kind, *_) in enumerate(declared) if kind not in ("scalar", "table"))
+        # So many arguments fill the parameters from the first on, and leave only outputs.
+        self._least = max((place + 1 for place, form in enumerate(self._forms) if form is None), default=0)
         # The same program has the same name in PyTorch, wherever its file lies.
         program = re.sub(r'loc\("(?:[^"\\]|\\.)*"', "", self.emit("mlir"))
         super().__init__(
@@ -82,7 +84,10 @@ class Function(Callee):
 
     def _complete(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[list[Any], tuple[int, ...]]:
         """A value for each parameter, and the places of the new outputs. It leaves only options in `named`."""
-        values = self._bind(arguments, named) if named or len(arguments) != len(self._names) else list(arguments)
+        if named or not self._least <= len(arguments) <= len(self._names):
+            values = self._bind(arguments, named)
+        else:
+            values = [*arguments, *[None] * (len(self._names) - len(arguments))]
         fresh: tuple[int, ...] = ()
         for place in self.outputs:
             if values[place] is None:

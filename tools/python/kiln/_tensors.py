@@ -111,49 +111,48 @@ def describe(value: Any, values: Any, stream: Any) -> Any:
 
 def _own(value: Any) -> Any:
     tensor = stored(value)
-    if is_torch(tensor) or _is_numpy(tensor):
-        return tensor
-    raise Error(
-        f"error: Kiln allocates outputs only beside tensors of PyTorch and NumPy, not a {type(tensor).__name__}\n"
-        "  help: pass the outputs"
-    )
+    if not (is_torch(tensor) or _is_numpy(tensor)):
+        raise Error(
+            f"error: Kiln allocates outputs only beside tensors of PyTorch and NumPy, not a {type(tensor).__name__}\n"
+            "  help: pass the outputs"
+        )
+    return tensor
 
 
 def type_of(value: Any) -> str:
-    return value.dtype if isinstance(value, View) else type_name(_own(value).dtype)
+    if isinstance(value, View):
+        return value.dtype
+    return type_name((value if hasattr(value, "dtype") else _own(value)).dtype)
 
 
-def shape_of(value: Any) -> Sequence[int]:
+def shape_of(value: Any) -> tuple[int, ...]:
     """As Kiln counts it, in elements."""
+    if hasattr(value, "itemsize") and value.itemsize > 1:
+        return tuple(value.shape)
     tensor = _own(value)
-    bits = TYPES[type_of(value)][0]
-    if bits >= 8 and tensor is value:
-        return tensor.shape
-    shape, itemsize = list(tensor.shape), tensor.dtype.itemsize
-    steps = tensor.stride() if is_torch(tensor) else [stride // itemsize for stride in tensor.strides]
-    axes = [axis for axis, step in enumerate(steps) if step == 1] or [
-        axis for axis, size in enumerate(shape) if size < 2
-    ]
-    if axes:
-        shape[axes[-1]] = shape[axes[-1]] * 8 * itemsize // bits
-    return shape
+    shape, bits = list(tensor.shape), TYPES[type_of(value)][0]
+    if bits == 8 * tensor.itemsize:
+        return tuple(shape)
+    steps = tensor.stride() if is_torch(tensor) else [stride // tensor.itemsize for stride in tensor.strides]
+    adjacent = [axis for axis, step in enumerate(steps) if step == 1]
+    for axis in (adjacent or [axis for axis, size in enumerate(shape) if size < 2])[-1:]:
+        shape[axis] = shape[axis] * 8 * tensor.itemsize // bits
+    return tuple(shape)
 
 
 def empty(like: Any, shape: Sequence[int], dtype: str) -> Any:
     """A new row-major tensor of the library and on the device of `like`; a `View` for a type that the library lacks."""
-    tensor = _own(like)
     bits, name = TYPES[dtype]
     if bits == 4 and shape:
         shape = (*shape[:-1], (shape[-1] + 1) // 2)
+    tensor = stored(like)
     if is_torch(tensor):
         torch = sys.modules["torch"]
         own = getattr(torch, name, None)
-        made = tensor.new_empty(shape, dtype=own or torch.uint8)
+        # PyTorch reads separate sizes faster than a tuple.
+        made = tensor.new_empty(*shape or [()], dtype=own or torch.uint8)
     else:
-        own = (
-            tensor.dtype
-            if tensor.dtype.name == name
-            else getattr(sys.modules["numpy"], name.replace("bool", "bool_"), None)
-        )
-        made = sys.modules["numpy"].empty(shape, f"uint{max(bits, 8)}" if own is None else own)
+        usual, numpy = _own(tensor).dtype, sys.modules["numpy"]
+        own = usual if usual.name == name else getattr(numpy, name.replace("bool", "bool_"), None)
+        made = numpy.empty(shape, f"uint{max(bits, 8)}" if own is None else own)
     return View(made, dtype) if own is None else made

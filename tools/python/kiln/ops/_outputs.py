@@ -7,6 +7,7 @@ operator refuses in better words.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from kiln._hook import Hook
 from kiln._native import Error
 from kiln._tensors import empty, shape_of, type_of
 
@@ -16,7 +17,7 @@ _SUMS = {"e4m3": "bf16", "e5m2": "bf16", "e2m1": "bf16", "i8": "i32", "u8": "i32
 
 
 def _product(call: Call, a: Any, columns: Sequence[int]) -> Form:
-    if getattr(call.get("epilogue"), "values", 1) == 2:
+    if isinstance(call.get("epilogue"), Hook) and call["epilogue"].values == 2:
         columns = [size // 2 for size in columns]
     dtype = type_of(a)
     return (*shape_of(a)[:-1], *columns), _SUMS.get(dtype, dtype)
