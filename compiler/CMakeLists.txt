@@ -17,6 +17,6 @@ target_link_libraries(kiln_operators PRIVATE kiln_public_settings)
 
 # The prelude, in the order in which it is printed.
 set(topics types hardware/threads hardware/memory hardware/async hardware/arithmetic convert half packed math memory
-           atomics)
+           atomics rings)
 list(TRANSFORM topics REPLACE ".+" "prelude/cuda/\\0.cuh")
 kiln_embed(prelude ${topics})

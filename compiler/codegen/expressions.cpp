@@ -29,13 +29,19 @@ Expression call_of(const Twine& function, ArrayRef<Expression> operands) {
 }
 
 Expression infix(const Expression& left, StringRef symbol, const Expression& right) {
-  const bool is_product = symbol == "*" || symbol == "/" || symbol == "%", is_sum = symbol == "+" || symbol == "-";
-  const bool is_comparison = llvm::is_contained({"<", "<=", ">", ">=", "==", "!="}, symbol);
-  const auto on_left = is_product ? product : is_sum || is_comparison ? sum : unary;
-  const auto on_right = is_comparison ? sum : is_sum ? product : unary;
-  return {within(left, on_left) + " " + symbol.str() + " " + within(right, on_right), is_product ? product
-                                                                                      : is_sum   ? sum
-                                                                                                 : other};
+  const auto is = [&](std::initializer_list<StringRef> symbols) { return llvm::is_contained(symbols, symbol); };
+  const auto own = is({"*", "/", "%"})                      ? product
+                   : is({"+", "-"})                         ? sum
+                   : is({"<", "<=", ">", ">=", "==", "!="}) ? comparison
+                   : is({"&&"})                             ? conjunction
+                   : is({"||"})                             ? disjunction
+                                                            : bitwise;
+  // Brackets stay wherever a reader would have to look the precedence up.
+  const auto loosest = own == sum ? product : own == comparison ? sum : own > comparison ? comparison : unary;
+  if (own > comparison && right.binding == own)
+    return {within(left, left.binding == own ? own : loosest) + " " + symbol.str() + " " + right.text, own};
+  const bool chains = left.binding == own && own != bitwise && own != comparison;
+  return {(chains ? left.text : within(left, loosest)) + " " + symbol.str() + " " + within(right, loosest), own};
 }
 
 Expression literal(TypedAttr value) {
@@ -91,7 +97,7 @@ class Integers {
     return cast<arith::ArithIntegerOverflowFlagsInterface>(op_).hasNoSignedWrap() ? signed_infix(symbol)
                                                                                   : unsigned_infix(symbol);
   }
-  Expression bitwise(StringRef symbol, StringRef logical) const {
+  Expression on_bits(StringRef symbol, StringRef logical) const {
     return width_ == 1 ? infix(operands_[0], logical, operands_[1]) : signed_infix(symbol);
   }
 
@@ -110,7 +116,7 @@ class Integers {
     return divisor.is_constant() && divisor.low > 0 ? signed_infix(symbol) : signed_call(function);
   }
 
-  Expression comparison() const {
+  Expression compare() const {
     static constexpr std::array symbols = {"==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">="};
     const arith::CmpIPredicate predicate = cast<arith::CmpIOp>(op_).getPredicate();
     const char* symbol = symbols.at(static_cast<size_t>(predicate));
@@ -134,9 +140,9 @@ std::optional<Expression> integer_expression(Operation* op, ArrayRef<Expression>
   if (isa<ShLIOp>(op)) return in.unsigned_infix("<<");
   if (isa<ShRSIOp>(op)) return in.signed_infix(">>");
   if (isa<ShRUIOp>(op)) return in.unsigned_infix(">>");
-  if (isa<AndIOp>(op)) return in.bitwise("&", "&&");
-  if (isa<OrIOp>(op)) return in.bitwise("|", "||");
-  if (isa<XOrIOp>(op)) return in.bitwise("^", "!=");
+  if (isa<AndIOp>(op)) return in.on_bits("&", "&&");
+  if (isa<OrIOp>(op)) return in.on_bits("|", "||");
+  if (isa<XOrIOp>(op)) return in.on_bits("^", "!=");
   if (isa<DivSIOp>(op)) return in.division("/", "quotient");
   if (isa<RemSIOp>(op)) return in.division("%", "remainder_of");
   if (isa<DivUIOp>(op)) return in.unsigned_call("quotient");
@@ -147,7 +153,7 @@ std::optional<Expression> integer_expression(Operation* op, ArrayRef<Expression>
   if (isa<MinSIOp, MaxSIOp>(op)) return in.signed_call(isa<MinSIOp>(op) ? "minimum" : "maximum");
   if (isa<MinUIOp, MaxUIOp>(op)) return in.unsigned_call(isa<MinUIOp>(op) ? "minimum" : "maximum");
   if (isa<math::AbsIOp>(op)) return in.signed_call("absolute");
-  if (isa<CmpIOp>(op)) return in.comparison();
+  if (isa<CmpIOp>(op)) return in.compare();
   if (isa<ExtSIOp>(op) && op->getOperand(0).getType().isInteger(1))
     return in.to_result({"-" + within(operands[0], primary), unary});
   if (isa<ExtSIOp, TruncIOp>(op)) return in.to_result(in.with_sign(0));
@@ -200,6 +206,8 @@ std::optional<Expression> float_expression(Operation* op, ArrayRef<Expression> o
 
 Expression call_expression(simt::CallOp call, ArrayRef<Expression> operands) {
   if (!call.getPattern()) {
+    if (call.getCallee().empty() || call.getCallee().starts_with("."))
+      return call_of(operands[0].text + call.getCallee(), operands.drop_front());
     SmallVector<Expression> values(operands);
     if (call.getText()) values.insert(values.begin(), {as_string_literal(*call.getText())});
     return call_of(call.getCallee(), values);
@@ -209,14 +217,15 @@ Expression call_expression(simt::CallOp call, ArrayRef<Expression> operands) {
     size_t index = 0;
     if (StringRef after = rest; after.consume_front("{") && !after.consumeInteger(10, index) &&
                                 after.consume_front("}") && index < operands.size()) {
-      text += within(operands[index], primary);
+      text += within(operands[index], call.getPure() && rest.contains(' ') ? comparison : primary);
       rest = after;
     } else {
       text += rest.front() == '\n' ? ' ' : rest.front();
       rest = rest.drop_front();
     }
   }
-  return {text, call.getPure() ? primary : other};
+  const bool is_member = (call.getPure() || call.getReadOnly()) && !call.getCallee().contains(' ');
+  return {text, is_member ? primary : other};
 }
 
 }  // namespace
@@ -231,7 +240,8 @@ std::optional<Expression> expression_for(Operation* op, ArrayRef<Expression> ope
                            : fmt::format("{}[{}]", operands[0].text, operands[1].text)};
   }
   if (isa<arith::SelectOp>(op))
-    return Expression{within(operands[0], sum) + " ? " + within(operands[1], sum) + " : " + within(operands[2], sum),
+    return Expression{within(operands[0], disjunction) + " ? " + within(operands[1], disjunction) + " : " +
+                          within(operands[2], disjunction),
                       other};
   if (isa<arith::BitcastOp>(op))
     return call_of("bitcast<" + simt::spelling(op->getResult(0).getType()) + ">", operands);

@@ -9,7 +9,17 @@ namespace kiln::compiler {
 
 struct Expression {
   /// Loosest last.
-  enum class Binding : std::uint8_t { primary, unary, product, sum, other };
+  enum class Binding : std::uint8_t {
+    primary,
+    unary,
+    product,
+    sum,
+    bitwise,
+    comparison,
+    conjunction,
+    disjunction,
+    other
+  };
 
   std::string text;
   Binding binding = Binding::primary;

@@ -6,6 +6,9 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "compiler/codegen/expressions.h"
+#include "compiler/codegen/inlining.h"
+#include "compiler/codegen/launch_notes.h"
+#include "compiler/codegen/lines.h"
 #include "compiler/codegen/names.h"
 #include "compiler/support/module.h"
 #include "compiler/targets/target.h"
@@ -16,46 +19,10 @@ using namespace mlir;
 
 namespace {
 
-struct Line {
-  std::string text;
-  SourceLine where;
-};
-
-bool only_reads(Operation* op) {
-  auto call = dyn_cast<simt::CallOp>(op);
-  return isa<simt::GetOp>(op) || (call && call.getReadOnly());
-}
-
-// The ops of a block that are printed inside their one user's expression.
-// A read moves only if no write lies in between.
-DenseSet<Operation*> find_inlined(Block& block) {
-  DenseSet<Operation*> inlined;
-  DenseMap<Operation*, Operation*> statement;
-  Operation* next_write = nullptr;
-  for (Operation& op : llvm::reverse(block)) {
-    statement[&op] = &op;
-    const bool reads = only_reads(&op);
-    if (op.getNumRegions() > 0 || (!reads && !isMemoryEffectFree(&op))) {
-      if (!isa<simt::VariableOp, simt::CommentOp>(op)) next_write = &op;
-      continue;
-    }
-    if (!op.hasOneUse() || op.user_begin()->getBlock() != &block || isa<NameLoc>(op.getLoc())) continue;
-    Operation* user = *op.user_begin();
-    Operation* home = statement[user];
-    // These print an operand twice, or again in each trip, or between the assignments that it must come before.
-    auto call = dyn_cast<simt::CallOp>(user);
-    const bool repeats = isa<scf::ForOp, scf::WhileOp, scf::ConditionOp>(user) || (call && call.getPattern()) ||
-                         (isa<scf::YieldOp>(user) && user->getNumOperands() > 1);
-    if (repeats || (reads && next_write && next_write->isBeforeInBlock(home))) continue;
-    statement[&op] = home;
-    inlined.insert(&op);
-  }
-  return inlined;
-}
-
 class Printer {
  public:
   std::string print_kernel(simt::KernelOp kernel) {
+    inlined_ = find_inlined(kernel);
     std::string entry = names_.take(kernel.getTitle());
     const std::string cluster =
         kernel.getCluster() > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", kernel.getCluster()) : "";
@@ -63,8 +30,13 @@ class Printer {
     add(kernel, fmt::format("extern \"C\" __global__ void{} __launch_bounds__({}{}) {}(", cluster, kernel.getThreads(),
                             blocks, entry));
     for (const BlockArgument parameter : kernel.getBody()->getArguments()) {
-      if (parameter.getArgNumber() > 0) lines_.back().text += ",";
-      add(kernel, fmt::format("    {} {}", simt::spelling(parameter.getType()), declare(parameter, "argument")));
+      const std::string text =
+          simt::spelling(parameter.getType()) + " " + parameters.emplace_back(declare(parameter, "argument"));
+      std::string& last = lines_.back().text;
+      const bool is_first = parameter.getArgNumber() == 0;
+      if (!is_first) last += ",";
+      last.size() + text.size() + 4 > page_width ? add(kernel, "    " + text)
+                                                 : void(last += is_first ? text : " " + text);
     }
     lines_.back().text += ") {";
     print_block(*kernel.getBody());
@@ -73,13 +45,21 @@ class Printer {
   }
 
   const std::vector<Line>& lines() const { return lines_; }
+  std::vector<std::string> parameters;  // their names
 
  private:
   void add(Operation* op, const std::string& text) {
     lines_.push_back({text.empty() ? text : std::string(2 * depth_, ' ') + text, line_of(op->getLoc())});
   }
 
+  // `rest` has the name, and any initial value.
+  void add_declaration(Operation* op, const std::string& type, const std::string& rest) {
+    add(op, type + " " + rest + ";");
+    if (type.find_first_of("*&") == std::string::npos) lines_.back().type_end = 2 * depth_ + type.size() + 1;
+  }
+
   std::string declare(Value value, StringRef fallback) {
+    if (auto noted = dyn_cast<FusedLocWith<StringAttr>>(value.getLoc())) fallback = noted.getMetadata().getValue();
     auto name = dyn_cast<NameLoc>(value.getLoc());
     return (expressions_[value] = {names_.take(name ? name.getName().getValue() : fallback)}).text;
   }
@@ -89,20 +69,25 @@ class Printer {
   void print_block(Block& block, function_ref<void(Operation*)> finish = nullptr) {
     const size_t mark = names_.mark();
     ++depth_;
-    const DenseSet<Operation*> inlined = find_inlined(block);
     for (Operation& op : block) {
       if (op.hasTrait<OpTrait::IsTerminator>()) {
         if (finish) finish(&op);
       } else if (!print_statement(&op)) {
-        print_value(&op, inlined.contains(&op));
+        print_value(&op, inlined_.contains(&op));
       }
     }
     --depth_;
     names_.release(mark);
   }
 
+  // For a value that nothing has named.
+  std::string usual_name(Operation* op) {
+    if (auto get = dyn_cast<simt::GetOp>(op)) return text(get.getVariable()) + "_value";
+    return "v";
+  }
+
   void print_value(Operation* op, bool inlined) {
-    constexpr size_t longest = 70;
+    constexpr size_t longest = 80;
     const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return expressions_[operand]; });
     const std::optional<Expression> expression = expression_for(op, operands);
     if (!expression) {
@@ -113,8 +98,8 @@ class Printer {
       add(op, expression->text + ";");
     } else {
       const std::string type = simt::spelling(op->getResult(0).getType());
-      add(op, fmt::format("{} {} = {};", type.ends_with('*') ? type + " const" : "const " + type,
-                          declare(op->getResult(0), "v"), expression->text));
+      add_declaration(op, type.ends_with('*') ? type + " const" : "const " + type,
+                      declare(op->getResult(0), usual_name(op)) + " = " + expression->text);
     }
   }
 
@@ -129,7 +114,12 @@ class Printer {
   }
 
   void print(simt::CommentOp comment) {
-    if (!lines_.back().text.ends_with('{')) add(comment, "");
+    // A blank line ends a paragraph of some length.
+    constexpr size_t least = 6;
+    const auto is_own = [&](const Line& line) {
+      return line.text.find_first_not_of(' ') >= 2 * size_t(depth_) && !StringRef(line.text).ltrim().starts_with("//");
+    };
+    if (lines_.size() > least && llvm::all_of(ArrayRef(lines_).take_back(least), is_own)) add(comment, "");
     add(comment, as_comment(comment.getText()));
   }
 
@@ -139,7 +129,7 @@ class Printer {
     const std::string initial = variable.getInitial()                            ? " = " + text(variable.getInitial())
                                 : vector && vector.getElementTypeBitWidth() < 32 ? " = {}"
                                                                                  : "";
-    add(variable, fmt::format("{} {}{};", simt::spelling(variable.getType()), declare(variable, "v"), initial));
+    add_declaration(variable, simt::spelling(variable.getType()), declare(variable, "v") + initial);
   }
 
   void print(simt::SetOp set) {
@@ -164,7 +154,7 @@ class Printer {
   void declare_variables(Operation* op, ValueRange variables, ValueRange initial) {
     for (auto [index, variable] : llvm::enumerate(variables)) {
       const std::string start = initial.empty() ? "" : " = " + text(initial[index]);
-      add(op, fmt::format("{} {}{};", simt::spelling(variable.getType()), declare(variable, "carried"), start));
+      add_declaration(op, simt::spelling(variable.getType()), declare(variable, "carried") + start);
     }
   }
 
@@ -190,9 +180,9 @@ class Printer {
   void print(scf::ForOp loop) {
     declare_variables(loop, loop.getRegionIterArgs(), loop.getInitArgs());
     alias(loop.getResults(), loop.getRegionIterArgs());
-    if (auto unroll = loop->getAttrOfType<IntegerAttr>(simt::unroll_attribute)) {
-      add(loop, unroll.getInt() == 0 ? "#pragma unroll" : fmt::format("#pragma unroll {}", unroll.getInt()));
-    }
+    const auto unroll = loop->getAttrOfType<IntegerAttr>(simt::unroll_attribute);
+    if (unroll && unroll.getInt() > 1) add(loop, fmt::format("#pragma unroll {}", unroll.getInt()));
+    const char* hint = !unroll || unroll.getInt() > 1 ? "" : unroll.getInt() == 0 ? "KILN_UNROLL " : "KILN_NO_UNROLL ";
     const size_t mark = names_.mark();
     const std::string index = declare(loop.getInductionVar(), "i"), step = text(loop.getStep());
     const std::string type = simt::spelling(loop.getInductionVar().getType()), end = text(loop.getUpperBound());
@@ -200,12 +190,42 @@ class Printer {
                                  ? fmt::format("{0} = advance<{1}>({0}, {2}, {3})", index, type, step, end)
                              : step == "1" || step == "1LL" ? "++" + index
                                                             : index + " += " + step;
-    add(loop,
-        fmt::format("for ({0} {1} = {2}; {1} < {3}; {4}) {{", type, index, text(loop.getLowerBound()), end, next));
+    add(loop, hint + fmt::format("for ({0} {1} = {2}; {1} < {3}; {4}) {{", type, index, text(loop.getLowerBound()), end,
+                                 next));
+    const size_t opening = lines_.size();
     print_block(*loop.getBody(),
                 [&](Operation* yield) { assign(yield, loop.getRegionIterArgs(), yield->getOperands()); });
-    add(loop, "}");
+    if (!join_lone_statement(opening)) add(loop, "}");
     names_.release(mark);
+  }
+
+  // Drops the brace of a body of one statement, which starts at line `opening`. It joins its head if it fits there.
+  bool join_lone_statement(size_t opening) {
+    const StringRef only = StringRef(lines_.back().text).ltrim();
+    Line& head = lines_[opening - 1];
+    if (lines_.size() != opening + 1 || !only.ends_with(";") || only.starts_with("//")) return false;
+    head.text.resize(head.text.size() - 2);
+    if (head.text.size() + only.size() >= page_width) return true;
+    head = {head.text + " " + only.str(), lines_.back().where};
+    lines_.pop_back();
+    return true;
+  }
+
+  // Whether the lines from `opening` on are one `if` and nothing else.
+  bool is_one_branch(size_t opening, Block& block) const {
+    auto inner = dyn_cast_if_present<scf::IfOp>(block.getTerminator()->getPrevNode());
+    const auto head = inner ? heads_.find(inner) : heads_.end();
+    return head != heads_.end() && head->second.line == opening && block.getTerminator()->getNumOperands() == 0;
+  }
+
+  // Takes that `if` out of the body that holds it. `lead` replaces its text up to the condition.
+  void lift_branch(size_t opening, const std::string& lead) {
+    for (Line& line : MutableArrayRef(lines_).drop_front(opening)) {
+      line.text.erase(0, 2);
+      if (line.type_end > 0) line.type_end -= 2;
+    }
+    lines_[opening].text.replace(0, lines_[opening].text.find('(') + 1, lead);
+    lines_.erase(lines_.begin() + static_cast<std::ptrdiff_t>(opening) - 1);
   }
 
   void print(scf::IfOp branch) {
@@ -216,19 +236,35 @@ class Printer {
                         llvm::all_of(block->without_terminator(), llvm::IsaPred<arith::ConstantOp>));
     };
     const bool inverted = is_idle(branch.thenBlock()) && !is_idle(branch.elseBlock());
-    add(branch, fmt::format(fmt::runtime(inverted ? "if (!({})) {{" : "if ({}) {{"), text(branch.getCondition())));
-    const size_t opening = lines_.size();
-    print_block(inverted ? *branch.elseBlock() : *branch.thenBlock(), finish);
-    if (!inverted && !is_idle(branch.elseBlock())) {
+    const bool has_else = !inverted && !is_idle(branch.elseBlock());
+    const Expression given = expressions_[branch.getCondition()];
+    const Expression condition = inverted ? Expression{"!(" + given.text + ")"} : given;
+    const bool chains = !has_else && !ends_an_else(branch) && condition.binding <= Expression::Binding::conjunction;
+    const std::string indent(2 * depth_, ' ');
+    add(branch, "if (" + condition.text + ") {");
+    size_t opening = lines_.size();
+    Block& first = inverted ? *branch.elseBlock() : *branch.thenBlock();
+    print_block(first, finish);
+    heads_[branch] = {opening - 1, chains};
+    if (has_else) {
       add(branch, "} else {");
+      opening = lines_.size();
       print_block(*branch.elseBlock(), finish);
-    } else if (const StringRef only = StringRef(lines_.back().text).ltrim();
-               lines_.size() == opening + 1 && !only.starts_with("//")) {
-      Line& line = lines_[opening - 1];
-      line = {line.text.substr(0, line.text.size() - 1) + only.str(), lines_.back().where};
-      return lines_.pop_back();
+      if (is_one_branch(opening, *branch.elseBlock())) return lift_branch(opening, indent + "} else if (");
+    } else if (chains && is_one_branch(opening, first) && heads_[first.getTerminator()->getPrevNode()].chains) {
+      return lift_branch(opening, indent + "if (" + condition.text + " && ");
+    } else if (!ends_an_else(branch) && join_lone_statement(opening)) {
+      return;
     }
     add(branch, "}");
+  }
+
+  // Such a branch may become an `else if`, which needs its braces.
+  static bool ends_an_else(scf::IfOp branch) {
+    auto outer = dyn_cast<scf::IfOp>(branch->getParentOp());
+    const auto is_value = [](Operation& op) { return op.getNumResults() == 1 && op.getNumRegions() == 0; };
+    return outer && outer.elseBlock() == branch->getBlock() && isa<scf::YieldOp>(branch->getNextNode()) &&
+           std::all_of(branch->getBlock()->begin(), branch->getIterator(), is_value);
   }
 
   void print(scf::WhileOp loop) {
@@ -248,6 +284,14 @@ class Printer {
     add(loop, "}");
   }
 
+  // Of a printed branch: its first line, and whether another condition can stand before its own.
+  struct Head {
+    size_t line;
+    bool chains;
+  };
+
+  DenseSet<Operation*> inlined_;
+  DenseMap<Operation*, Head> heads_;
   Names names_;
   DenseMap<Value, Expression> expressions_;
   std::vector<Line> lines_;
@@ -261,7 +305,7 @@ void print_cuda(simt::KernelOp kernel, std::span<const MatrixCall> calls, bool l
   program.entry = printer.print_kernel(kernel);
   std::string text, code;
   std::vector<SourceLine> lines;
-  for (const Line& line : printer.lines()) {
+  for (const Line& line : fit_to_page(printer.lines())) {
     const bool is_code = !line.text.empty() && !StringRef(line.text).ltrim().starts_with("//");
     if (is_code) code += line.text + "\n";
     if (line_info && is_code && line.where.line > 0) {
@@ -271,8 +315,12 @@ void print_cuda(simt::KernelOp kernel, std::span<const MatrixCall> calls, bool l
     text += line.text + "\n";
     lines.push_back(line.where);
   }
-  program.source = as_comment(fmt::format("{} for {}, printed by Kiln.", kernel.getTitle().str(), program.arch)) +
-                   "\n\n" + prelude_for(code, calls, Target::named(program.arch).version, program.precise) + "\n";
+  std::vector<Line> notes;
+  for (const std::string& note : launch_notes(program, printer.parameters)) notes.push_back({as_comment(note)});
+  for (const Line& note : fit_to_page(notes)) program.source += note.text + "\n";
+  program.source += runtime::prelude_opening +
+                    prelude_for(code, calls, Target::named(program.arch).version, program.precise) +
+                    runtime::prelude_closing;
   program.lines.assign(llvm::count(program.source, '\n'), {});
   llvm::append_range(program.lines, lines);
   program.source += text;

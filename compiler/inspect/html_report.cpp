@@ -95,13 +95,20 @@ class Page {
 
   std::string cuda_pane() {
     const std::vector<SourceLine>& origins = subject_.program.lines;
-    std::string html = "<h3>CUDA</h3>\n";
-    for (int index = 0; const std::string& text : read_lines(std::istringstream(subject_.program.source))) {
-      const bool known = index < std::ssize(origins) && origins[index].line > 0;
-      html += code_line(index + 1, known ? fmt::format(R"( data-place="{}")", place(origins[index])) : "", text);
-      ++index;
-    }
-    return html;
+    int index = 0;
+    const auto numbered = [&](std::string_view part) {
+      std::string html;
+      for (const std::string& text : read_lines(std::istringstream(std::string(part)))) {
+        const bool known = index < std::ssize(origins) && origins[index].line > 0;
+        html += code_line(index + 1, known ? fmt::format(R"( data-place="{}")", place(origins[index])) : "", text);
+        ++index;
+      }
+      return html;
+    };
+    const runtime::SourceParts parts = runtime::parts_of(subject_.program.source);
+    std::string html = "<h3>CUDA</h3>\n" + numbered(parts.comment);
+    html += "<details><summary>The prelude</summary>\n" + numbered(parts.prelude) + "</details>\n";
+    return html + numbered(parts.kernel);
   }
 
   std::string program_pane() const {

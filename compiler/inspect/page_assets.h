@@ -30,6 +30,7 @@ td { padding: 1px 16px 1px 0; vertical-align: top; } td:first-child { white-spac
   color: var(--dim); }
 .pane div::before { content: attr(data-number); display: inline-block; width: 4em; margin-right: 1em;
   padding-right: .6em; border-right: 3px solid transparent; text-align: right; text-indent: 0; color: var(--dim); }
+.pane summary { padding: 4px 10px; color: var(--link); cursor: pointer; }
 .pane div[data-place] { color: var(--ink); cursor: pointer; }
 .pane div[data-place]::before { border-color: var(--link); }
 .near { background: var(--near); } .chosen { background: var(--chosen); }
@@ -84,7 +85,7 @@ document.addEventListener("click", event => {
   choose(place, event.target.closest(".pane"));
 });
 
-for (const pane of document.querySelectorAll(".pane")) reveal(pane.querySelector("[data-place]"), 0.06);
+reveal(document.querySelector("#program [data-place]"), 0.06);
 const linked = document.getElementById(location.hash.slice(1))?.dataset.place;
 if (linked) choose(linked);
 )js";

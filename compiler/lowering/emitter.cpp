@@ -74,6 +74,13 @@ Value Emitter::read(const Twine& callee, ValueRange values, Type result) {
   return value;
 }
 
+Value Emitter::spell(const Twine& pattern, ValueRange values, Type result) {
+  const bool reads = llvm::any_of(values.getTypes(), llvm::IsaPred<simt::VariableType>);
+  const Value value = reads ? read(pattern, values, result) : compute(pattern, values, result);
+  value.getDefiningOp<simt::CallOp>().setPattern(true);
+  return value;
+}
+
 Value Emitter::bitcast(Value value, Type type) {
   if (auto earlier = value.getDefiningOp<simt::CallOp>();
       earlier && !earlier.getPattern() && earlier.getCallee().starts_with("bitcast<")) {

@@ -16,6 +16,9 @@ class Emitter : public Builder {
   mlir::Value read(const llvm::Twine& callee, mlir::ValueRange values, mlir::Type result);
   /// Calls one that has none.
   mlir::Value compute(const llvm::Twine& callee, mlir::ValueRange values, mlir::Type result);
+  /// The same for an expression in which `{0}`, `{1}`, ... stand for `values`. It reads them if they are variables.
+  mlir::Value spell(const llvm::Twine& pattern, mlir::ValueRange values, mlir::Type result);
+  mlir::Type opaque(const llvm::Twine& spelling) { return simt::OpaqueType::get(getContext(), spelling.str()); }
   mlir::Value bitcast(mlir::Value value, mlir::Type type);
   /// Converts a scalar or a vector. The types' signs count; those of the values are dropped.
   mlir::Value convert_elements(mlir::Value value, DType from, DType to);

@@ -5,6 +5,7 @@
 // than a small tile's gemms, so it selects wherever it can.
 #include <fmt/format.h>
 
+#include "compiler/analysis/facts.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/lowering/tensor_map.h"
 
@@ -33,8 +34,9 @@ class Fetcher {
 
   void fill_slot() {
     ring_ = ring_of(fetch_.getTile());
-    barrier_ = lowering_.fill_barrier(ring_);
-    slot_ = lowering_.origin + lowering_.slot_of(root_of(fetch_.getTile()));
+    barrier_ = emit_(named(lowering_.fill_barrier(ring_), name_of(root_of(fetch_.getTile())) + "_barrier"));
+    slot_ = lowering_.slot_of(root_of(fetch_.getTile()), /*from_origin=*/true);
+    fall_back_on(slot_, name_of(root_of(fetch_.getTile())) + "_slot");
     const int64_t bytes = fetch_.getTile().getType().getSize() * transfer_.layout.bits / 8;
     if (!fetch_.getEdge()) {
       expect(emit_.number(bytes));
@@ -70,35 +72,37 @@ class Fetcher {
   // the power which zeros save in the tensor cores is worth their time.
   Value declare_fills() {
     constexpr int long_loop = 8;  // rounds of the ring
-    const OpBuilder::InsertionGuard guard(emit_);
     Operation* outermost = emit_.getInsertionBlock()->getParentOp();
     for (unsigned left = fetch_.getEdgeLoops(); !isa<scf::ForOp>(outermost) || --left > 0;)
       outermost = outermost->getParentOp();
-    emit_.setInsertionPoint(outermost);
-    Int filled = emit_.number(0);
+    Emitter emit(outermost);
+    Int filled = emit.number(0);
     if ((fetch_.getUnseen() >> edge() & 1) != 0) {
       const int stages = static_cast<int>(ring_.getStages());
       auto loop = cast<scf::ForOp>(outermost);
-      filled = select(emit_(loop.getUpperBound()).wide() - loop.getLowerBound() < long_loop * stages, stages, 0);
+      const Int is_short = emit(loop.getUpperBound()).wide() - loop.getLowerBound() < long_loop * stages;
+      filled = select(is_short, stages, 0);
     }
-    return emit_.variable(emit_.getI32Type(), name_of(fetch_.getTile()) + "_fills", filled);
+    return emit.variable(emit.getI32Type(), name_of(fetch_.getTile()) + "_fills", filled);
   }
 
   Int extent_in_range() {
-    const int axis = transfer_.axes[edge()], width = edge_box()[edge()];
-    const Int high = emit_(scope_[bounds_of(transfer_.tensor, axis).high]);
-    const Int left = max(high.wide() - scope_[transfer_.indices[axis]], 0);
-    const Int room = emit_(named(min(left, transfer_.layout.shape[edge()]).narrow(), "room"));
-    const Int in_boxes = (room + (width - 1)) / width * width;
-    return has_edge_map() ? select(equal(room % width, high % width), room, in_boxes) : in_boxes;
+    const int axis = transfer_.axes[edge()];
+    const std::string callee = fmt::format("lines_inside<{}, {}{}>", transfer_.layout.shape[edge()], edge_box()[edge()],
+                                           has_edge_map() ? "" : ", false");
+    return counting_lines(emit_.compute(
+        callee, {scope_[bounds_of(transfer_.tensor, axis).high], scope_[transfer_.indices[axis]]}, emit_.getI32Type()));
   }
 
   Int extent_to_load() {
-    const Value fills = declare_fills();
-    const Int in_range = extent_in_range(), earlier = emit_(emit_.get(fills));
-    emit_.set(fills, emit_.make<arith::AddIOp>(earlier, emit_.number(1)));  // it may wrap, which only costs time
-    const Int has_zeros = earlier >= static_cast<int>(ring_.getStages());
-    return emit_(named(select(has_zeros, in_range, transfer_.layout.shape[edge()]), "needed"));
+    const std::string callee = fmt::format("lines_to_load<{}, {}>", transfer_.layout.shape[edge()], ring_.getStages());
+    const Value lines = emit_.call(callee, {declare_fills(), extent_in_range()}, emit_.getI32Type());
+    return counting_lines(named(lines, name_of(fetch_.getTile()) + "_lines"));
+  }
+
+  Int counting_lines(Value lines) {
+    set_range(lines, 0, transfer_.layout.shape[edge()]);
+    return emit_(lines);
   }
 
   // The digits that count the boxes in the tile.
@@ -141,9 +145,7 @@ class Fetcher {
       return void(emit_.call("tma_prefetch", values));
     }
     const SharedOffset offset = offset_in_slot(start);
-    if (fetch_.getOnce())
-      map = emit_.compute("streamed", {map, scope_[fetch_.getOnce()]},
-                          simt::OpaqueType::get(emit_.getContext(), "Source"));
+    if (fetch_.getOnce()) map = emit_.compute("streamed", {map, scope_[fetch_.getOnce()]}, emit_.opaque("Source"));
     SmallVector<Value> values{slot_ + offset.varying + offset.fixed, map, barrier_};
     if (shared) values.push_back(mask());
     llvm::append_range(values, tensor.coordinates(start));
@@ -160,9 +162,8 @@ class Fetcher {
         Value map = tensor.map();
         if (needed.value && has_edge_map()) {
           const Value last = MappedTensor(lowering_, scope_, transfer_, box, MapUse::load, edge()).map();
-          map = emit_.compute("{0} ? {1} : {2}", {start[edge()] + box[edge()] > needed, last, map},
-                              simt::OpaqueType::get(emit_.getContext(), "TensorMap&"));
-          map.getDefiningOp<simt::CallOp>().setPattern(true);
+          map = emit_.spell("{0} ? {1} : {2}", {needed < start[edge()] + box[edge()], last, map},
+                            emit_.opaque("TensorMap&"));
         }
         load(map, tensor, start, shared);
       });

@@ -52,14 +52,12 @@ class Flusher {
     const SmallVector<int> axes{flush_.getAxes()[1 - unit_], flush_.getAxes()[unit_]};
     const Transfer transfer{flush_.getTensor(), flush_.getIndices(), axes, piece_};
     MappedTensor tensor(lowering_, scope, transfer, transfer.box(), flush_.getAdds() ? MapUse::add : MapUse::store);
-    const Int buffer =
-        lowering_.slot_of(flush_.getStaging()) +
-        (lowering_.warp / warps_ * batches_.buffers + batch % batches_.buffers) * (batches_.size * piece_.bytes());
-    emit_.when(leads(), [&] {
-      emit_.branch(
-          batches_.buffers > 1 ? batch > 0 : emit_.truth(false), [&] { emit_.call("wait_store_reads<1>"); },
-          [&] { emit_.call("wait_store_reads<0>"); });
-    });
+    const Int buffer = emit_(named(
+        lowering_.slot_of(flush_.getStaging(), /*from_origin=*/true) +
+            (lowering_.warp / warps_ * batches_.buffers + batch % batches_.buffers) * (batches_.size * piece_.bytes()),
+        "buffer"));
+    emit_.when(leads(),
+               [&] { emit_.call("wait_for_staging", (batches_.buffers > 1 ? batch > 0 : emit_.truth(false)).value); });
     meet();
     const bool may_flush = flush_.getAdds() && dtype_of(flush_.getTile()) == f32;
     least_ = may_flush ? emit_.variable(emit_.getF32Type(), "least", emit_.constant(f32, 1)) : Value();
@@ -80,7 +78,7 @@ class Flusher {
     emit_.when(leads() & has_elements, [&] {
       emit_.when(!by_lanes, [&] {
         for_pieces(batch, [&](Int piece, Int offset) {
-          SmallVector<Value> values{lowering_.origin + buffer + offset, tensor.map()};
+          SmallVector<Value> values{buffer + offset, tensor.map()};
           llvm::append_range(values, tensor.coordinates({start_of(piece, 1 - unit_), start_of(piece, unit_)}));
           emit_.call(flush_.getAdds() ? "tma_store<true>" : "tma_store", values);
         });
@@ -126,6 +124,23 @@ class Flusher {
     });
   }
 
+  // The `width` registers from `start` of a piece, of which `step` are neighbours in the fragment.
+  Value run_at(Int piece, Int start, int width, int step) {
+    const auto part_at = [&](Int part) {
+      const Int number = position(across_.numbers, piece, 0) + position(inside_.numbers, start + part, 0);
+      return emit_.get(lowering_.fragments.at(flush_.getTile()), number, step);
+    };
+    if (step == width && !least_) return part_at(emit_.number(0));
+    const Value values =
+        emit_.array(tile::scalar_type(emit_.getContext(), dtype_of(flush_.getTile())), width, "values");
+    emit_.unrolled(width, step, "e", [&](Int part) { emit_.set(values, part_at(part), part); });
+    emit_.unrolled(least_ ? width : 0, 1, "e", [&](Int part) {
+      const Value size = emit_.make<math::AbsFOp>(emit_.get(values, part));
+      emit_.set(least_, emit_.combine(tile::Reduction::min, f32, emit_.get(least_), size));
+    });
+    return emit_.get(values, emit_.number(0), width);
+  }
+
   void stage(Int piece, Int buffer) {
     const int bits = piece_.bits;
     const layout::Digit first = inside_.places.empty() ? layout::Digit() : inside_.places[0];
@@ -139,27 +154,16 @@ class Flusher {
     lowering_.note(flush_, std::string(by_matrices ? "stmatrix" : "stores to shared memory") +
                                (flush_.getAdds() ? ", then atomics by TMA" : ", then TMA"));
     emit_.unrolled(layout::count(inside_.places), width, "r", [&](Int start) {
-      const Value values =
-          emit_.array(tile::scalar_type(emit_.getContext(), dtype_of(flush_.getTile())), width, "values");
-      const int step = std::gcd(width, adjacent);
-      emit_.unrolled(width, step, "e", [&](Int part) {
-        const Int number = position(across_.numbers, piece, 0) + position(inside_.numbers, start + part, 0);
-        emit_.set(values, emit_.get(lowering_.fragments.at(flush_.getTile()), number, step), part);
-      });
-      emit_.unrolled(least_ ? width : 0, 1, "e", [&](Int part) {
-        const Value size = emit_.make<math::AbsFOp>(emit_.get(values, part));
-        emit_.set(least_, emit_.combine(tile::Reduction::min, f32, emit_.get(least_), size));
-      });
+      const Value run = run_at(piece, start, width, std::gcd(width, adjacent));
       auto along = [&](int axis) {
         return position(by_matrices ? move->lane : layout_.lane, lowering_.lane(), axis) +
                position(layout_.warp, lowering_.warp % warps_, axis) + position(inside_.places, start, axis);
       };
       const SharedOffset offset = shared_offset(piece_, {along(1 - unit_), along(unit_)}, /*swizzle=*/true);
-      const Int address = buffer + offset.varying + offset.fixed;
+      const Int address = emit_(fall_back_on(buffer + offset.varying + offset.fixed, "address"));
       check_banks(lowering_, flush_, flush_.getStaging(), address,
                   by_matrices ? layout::vector_bytes : width * bits / 8);
-      emit_.call(by_matrices ? fmt::format("store_matrices<{}>", move->transposed) : "store_shared",
-                 {lowering_.origin + address, emit_.get(values, emit_.number(0), width)});
+      emit_.call(by_matrices ? fmt::format("store_matrices<{}>", move->transposed) : "store_shared", {address, run});
     });
   }
 
@@ -175,9 +179,12 @@ class Flusher {
   RegisterDigits inside_, across_;  // a piece
 };
 
-void call(Emitter& emit, const Backlog& backlog, Int batch) {
-  emit.make<simt::CallOp>(Type(), StringRef("{0}({1})"), ValueRange{backlog.store, batch}, false, false,
-                          /*pattern=*/true, StringAttr());
+// A lambda of one parameter.
+Value routine(Emitter& emit, const Twine& name, Type type, StringRef parameter, function_ref<void(Value)> body) {
+  auto made = emit.make<simt::RoutineOp>(emit.opaque("auto"));
+  const OpBuilder::InsertionGuard guard(emit);
+  body(named(emit.createBlock(&made.getBodyRegion(), {}, type, emit.getLoc())->getArgument(0), parameter));
+  return named(made, name);
 }
 
 }  // namespace
@@ -196,21 +203,32 @@ void Lowering::declare_backlog(tile::FlushOp flush, Scope& scope) {
     if (bounds.is_clipped()) place.push_back(bounds.high);
     if (bounds.is_clipped() && !llvm::is_contained(flush.getAxes(), axis)) place.push_back(bounds.low);
   }
-  for (Value value : place) {
+  for (auto [number, value] : llvm::enumerate(place)) {
+    const std::string what = number < flush.getIndices().size() ? fmt::format("_at{}", number) : "_bound";
     if (flush->getParentOfType<tile::RolesOp>()->isAncestor(value.getParentBlock()->getParentOp()) &&
         !backlog.saved.contains(value))
-      backlog.saved[value] = emit.variable(value.getType(), name + "_at", emit.zero(value.getType()));
+      backlog.saved[value] = emit.variable(value.getType(), name + what, emit.zero(value.getType()));
   }
 
-  auto routine = emit.make<simt::RoutineOp>(Type(simt::OpaqueType::get(emit.getContext(), "auto")));
-  backlog.store = named(routine, "store_" + name);
-  const OpBuilder::InsertionGuard guard(emit);
-  const Value batch = emit.createBlock(&routine.getBodyRegion(), {}, emit.getI32Type(), emit.getLoc())->getArgument(0);
-  Scope inner(&scope);
-  for (auto [value, variable] : backlog.saved) inner.map(value, emit.get(variable));
-  const Value promised = emit.promise(named(batch, "batch"), 1);
-  set_range(promised, 0, backlog.end - 1);
-  Flusher(*this, flush).store(emit(promised), inner);
+  backlog.store = routine(emit, "store_" + name, emit.getI32Type(), "batch", [&](Value batch) {
+    Scope inner(&scope);
+    for (auto [value, variable] : backlog.saved) inner.map(value, emit.get(variable));
+    const Value promised = emit.promise(batch, 1);
+    set_range(promised, 0, backlog.end - 1);
+    Flusher(*this, flush).store(emit(promised), inner);
+  });
+  // Registers can only be indexed by constants, so each batch has a call of its own.
+  backlog.store_held = routine(emit, "store_held_" + name, emit.getI1Type(), "all", [&](Value all) {
+    const auto next = [&] { return emit(emit.get(backlog.next)); };
+    emit.when(next() < backlog.end, [&] {
+      emit.unrolled(backlog.end - backlog.first, 1, "held", [&](Int held) {
+        const Int batch = held + backlog.first;
+        emit.when(select(emit(all), batch >= next(), equal(batch, next())),
+                  [&] { emit.call("", {backlog.store, batch}); });
+      });
+      emit.set(backlog.next, select(emit(all), backlog.end, next() + 1));
+    });
+  });
 }
 
 void Lowering::lower(tile::FlushOp flush, Scope& scope) {
@@ -222,26 +240,18 @@ void Lowering::lower(tile::FlushOp flush, Scope& scope) {
   }
   emit.unrolled(Batches(flush).count, 1, "batch", [&](Int batch) {
     flusher.feed(batch, scope);
-    backlog ? emit.when(batch < backlog->first, [&] { call(emit, *backlog, batch); }) : flusher.store(batch, scope);
+    backlog ? emit.when(batch < backlog->first, [&] { emit.call("", {backlog->store, batch}); })
+            : flusher.store(batch, scope);
   });
 }
 
-// Registers can only be indexed by constants, so each batch has a call of its own.
 void Lowering::lower(tile::FlushHeldOp step) {
   const Backlog& backlog = backlogs.at(step.getTile());
-  const Int next = emit(emit.get(backlog.next));
-  emit.when(next < backlog.end, [&] {
-    emit.unrolled(backlog.end - backlog.first, 1, "held", [&](Int held) {
-      const Int batch = held + backlog.first;
-      emit.when(step.getAll() ? batch >= next : equal(batch, next), [&] { call(emit, backlog, batch); });
-    });
-    emit.set(backlog.next, step.getAll() ? emit.number(backlog.end) : next + 1);
-  });
+  emit.call("", {backlog.store_held, emit.truth(step.getAll())});
   // Where the next flush may be skipped, the compiler would keep these registers for nothing.
   if (!step.getAll() || !step->getNextNode() || step->getBlock() == backlog.block) return;
   const Value zero = emit.zero(tile::scalar_type(emit.getContext(), dtype_of(step.getTile())));
-  emit.unrolled(layout_of(step.getTile())->registers(), 1, "r",
-                [&](Int index) { emit.set(fragments.at(step.getTile()), zero, index); });
+  emit.call(".fill", {fragments.at(step.getTile()), zero});
 }
 
 }  // namespace kiln::compiler

@@ -1,10 +1,8 @@
 #include "compiler/lowering/lower_to_simt.h"
 
-#include <mlir/IR/Dominance.h>
-#include <mlir/Transforms/CSE.h>
-
 #include "compiler/lowering/describe.h"
 #include "compiler/lowering/lowering.h"
+#include "compiler/lowering/tidy.h"
 #include "runtime/launch/rules.h"
 
 namespace kiln::compiler {
@@ -24,55 +22,6 @@ Expr count_work(const runtime::Signature& signature, const Schedule& schedule) {
   return Expr::binary(Expr::Op::add, whole, Expr::binary(Expr::Op::mul, tail, {Expr::Op::split, runtime::kiln_parts}));
 }
 
-// Also the variables that are only set, which NVRTC would warn of.
-void drop_unused(simt::KernelOp function) {
-  for (bool again = true; std::exchange(again, false);) {
-    for (Operation* op : collect_backwards<Operation*>(function)) {
-      if (op != function && isOpTriviallyDead(op)) op->erase();
-    }
-    for (simt::VariableOp variable : collect<simt::VariableOp>(function)) {
-      if (!llvm::all_of(variable->getUsers(), llvm::IsaPred<simt::SetOp>)) continue;
-      for (Operation* set : llvm::to_vector(variable->getUsers())) set->erase();
-      variable.erase();
-      again = true;
-    }
-  }
-}
-
-// Promises have served; a variable that is set once, where it is declared, reads better with an initial value.
-void tidy(simt::KernelOp function) {
-  for (tile::MultipleOp promise : collect<tile::MultipleOp>(function)) {
-    if (auto name = dyn_cast<NameLoc>(promise.getLoc()); name && promise.getValue().getDefiningOp())
-      named(promise.getValue(), name.getName().getValue());
-    promise.replaceAllUsesWith(promise.getValue());
-    promise.erase();
-  }
-  for (simt::SetOp set : collect<simt::SetOp>(function)) {
-    auto variable = set.getVariable().getDefiningOp<simt::VariableOp>();
-    auto is_earlier = [&](Operation* user) {
-      return user != set &&
-             (isa<simt::SetOp>(user) || !set->isBeforeInBlock(set->getBlock()->findAncestorOpInBlock(*user)));
-    };
-    if (set.getIndex() || variable.getInitial() || variable->getBlock() != set->getBlock() ||
-        llvm::any_of(variable->getUsers(), is_earlier))
-      continue;
-    variable->moveBefore(set);
-    variable.getInitialMutable().assign(set.getValue());
-    set.erase();
-  }
-  for (simt::VariableOp variable : collect<simt::VariableOp>(function)) {
-    auto get =
-        variable.getInitial() && variable->hasOneUse() ? dyn_cast<simt::GetOp>(*variable->user_begin()) : nullptr;
-    if (get && !get.getIndex() && get->getBlock() == variable->getBlock())
-      get.replaceAllUsesWith(variable.getInitial());
-  }
-  function.walk([](Operation* op) { op->removeAttr(range_attribute); });
-  drop_unused(function);
-  IRRewriter rewriter(function.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, function);
-}
-
 }  // namespace
 
 Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Program& description,
@@ -85,7 +34,7 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
       schedule(schedule_of(source)),
       has_roles(holds<tile::RolesOp>(source)),
       has_wgmma(llvm::any_of(collect<tile::MmaOp>(source), is_wgmma)),
-      emit(without_name(source.getLoc()), source.getContext()) {
+      emit(without_name(grid_of(source).getLoc()), source.getContext()) {
   int dims = 0, arguments = 0;
   for (Operation& op : *source.getBody()) {
     if (isa<tile::DimOp>(op)) argument_numbers[&op] = dims++;
@@ -97,11 +46,13 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
   set_range(thread, 0, most - 1);
   warp = emit(named(emit.read("warp_index", {}, emit.getI32Type()), "warp"));
   set_range(warp, 0, most / layout::warp_size - 1);
+  lane_number = emit(named(thread % layout::warp_size, "lane"));
   origin = has_roles ? emit(named(emit.compute("shared_origin", {}, emit.getI32Type()), "origin")) : emit.number(0);
   rank = emit(named(emit.compute("cluster_rank", {}, emit.getI32Type()), "rank"));
   set_range(rank, 0, program.cluster - 1);
+  block_number = fall_back_on(emit.compute("block_index", {}, emit.getI32Type()), "block");
+  places_end = rank.value.getDefiningOp();
   if (has_roles || !program.dependent_launch) return;
-  emit.comment("the kernel before may still be running until here");
   for (const char* step : {"wait_for_earlier_grids", "let_later_grids_start", "hold_loads"}) emit.call(step);
 }
 

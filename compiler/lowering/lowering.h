@@ -43,13 +43,9 @@ class Scope {
   std::function<mlir::Value(mlir::Value)> source_;
 };
 
-/// A place that moves round a ring.
-struct Cursor {
-  mlir::Value slot, phase;  // variables
-};
-
 struct RingState {
-  Cursor fill, read, free;
+  mlir::Value ring;        // a variable of the prelude's `Ring`, if slots are handed over
+  mlir::Value fill, read;  // or else two of its `Cursor`, if there are several
   bool filling = false;
   Int expected_bytes;           // of the slot that a lone thread fills
   unsigned multicast_axes = 0;  // of the grid, as bits
@@ -62,7 +58,7 @@ struct Backlog {
   int first = 0, end = 0;
   mlir::Block* block = nullptr;                     // of the flush
   mlir::Value next;                                 // a variable, which is `end` if none is left
-  mlir::Value store;                                // the routine that stores one
+  mlir::Value store, store_held;                    // routines: for one batch, and for the next or all that are left
   llvm::MapVector<mlir::Value, mlir::Value> saved;  // a variable for each value that says where they go
 };
 
@@ -81,6 +77,11 @@ struct Lowering {
 
   Int origin;  // of shared memory, for the offsets of the hottest loops
   Int rank;    // in the cluster
+  Int lane_number;
+  mlir::Value block_number;
+
+  mlir::Operation* places_end = nullptr;  // the last of the named places in shared memory, which open the function
+  llvm::DenseMap<std::pair<mlir::Value, mlir::StringAttr>, mlir::Value> places;
 
   // Of the running role.
   Int thread, warp;    // `warp` is known to be the same in all lanes
@@ -134,8 +135,9 @@ struct Lowering {
   void set_up_tickets(int reading_warps);
   /// The piece of work for that turn of the loop over the grid. It may lie past the end.
   mlir::Value take_ticket(mlir::scf::ForOp loop, Int turn, Scope& scope);
-  /// The offset of a shared tile's current slot, and of the barrier that a fetch into it signals.
-  Int slot_of(mlir::Value tile);
+  /// The offset of a shared tile, of its current slot, and of the barrier that a fetch into that signals.
+  Int start_of(mlir::Value tile, bool from_origin);
+  Int slot_of(mlir::Value tile, bool from_origin = false);
   Int fill_barrier(tile::RingOp ring);
   /// Whether this thread is the first of those that hold the same elements.
   Int owns(const layout::Fragment& layout);
@@ -143,7 +145,7 @@ struct Lowering {
   llvm::SmallVector<mlir::Value> barrier_of(mlir::Operation* op);
   /// How far apart the ranks of a cluster's neighbours along an axis of the grid are.
   int rank_stride(int axis) const { return axis == 0 ? 1 : schedule.cluster.at(axis - 1) * rank_stride(axis - 1); }
-  Int lane() { return thread % layout::warp_size; }
+  Int lane() const { return lane_number; }
   Int elected() { return emit(emit.call("elect_one", {}, emit.getI1Type())); }
 };
 

@@ -15,18 +15,16 @@ namespace {
 using Lanes = std::array<int, layout::warp_size>;
 
 // The value in each lane of the first warp, with all else that is unknown taken as zero.
-Lanes sample(Value value, Value thread, DenseMap<Value, Lanes>& known) {
+Lanes sample(Value value, DenseMap<Value, Lanes>& known) {
   if (auto found = known.find(value); found != known.end()) return found->second;
   Lanes lanes{};
   Operation* op = value.getDefiningOp();
   constexpr size_t most_values = 200;
-  if (value == thread) {
-    std::iota(lanes.begin(), lanes.end(), 0);
-  } else if (const std::optional<int64_t> constant = getConstantIntValue(value)) {
+  if (const std::optional<int64_t> constant = getConstantIntValue(value)) {
     lanes.fill(static_cast<int>(*constant));
   } else if (op && op->getNumOperands() == 2 && evaluate(op, 1, 1) && known.size() < most_values) {
     known[value] = lanes;
-    const Lanes left = sample(op->getOperand(0), thread, known), right = sample(op->getOperand(1), thread, known);
+    const Lanes left = sample(op->getOperand(0), known), right = sample(op->getOperand(1), known);
     for (auto [lane, a, b] : llvm::zip(lanes, left, right)) lane = static_cast<int>(evaluate(op, a, b).value_or(0));
   }
   return known[value] = lanes;
@@ -46,8 +44,10 @@ SharedOffset shared_offset(const layout::Shared& layout, ArrayRef<Int> indices, 
   // With no carry between the parts, the panel and the swizzle of their sum follow from their own.
   column.separate(is_plain ? (layout.bits == 4 ? 1 : 0) : width * 8 / layout.bits - 1);
   if (swizzle && layout.swizzled) line.separate(7);
+  if (swizzle && layout.swizzled && line.varying.value.getDefiningOp<arith::AddIOp>()) named(line.varying, "line");
   auto place = [&](Int at_line, Int at_column) {
     const Int bytes = layout.bits == 4 ? at_column >> 1 : at_column * (layout.bits / 8);
+    if (layout.bits != 8) fall_back_on(bytes, "byte");
     if (is_plain) return std::pair(at_line * width + bytes, at_line.builder->number(0));
     const Int panel =
         layout.panels() == 1 ? at_line.builder->number(0) : bytes >> static_cast<int>(llvm::Log2_32(width));
@@ -58,7 +58,9 @@ SharedOffset shared_offset(const layout::Shared& layout, ArrayRef<Int> indices, 
   const auto [varying, varying_within] = place(line.varying, column.varying);
   const auto [fixed, fixed_within] = place(line.fixed, column.fixed);
   if (!swizzle || !layout.swizzled) return {varying + varying_within, fixed + fixed_within};
-  return {varying + (varying_within ^ fixed_within), fixed};
+  const Int swizzled = varying + (varying_within ^ fixed_within);
+  fall_back_on(swizzled, "offset");
+  return {swizzled, fixed};
 }
 
 std::vector<MatrixMove> MatrixMove::options(const layout::Fragment& layout, int bits, int most) {
@@ -127,6 +129,7 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
     const int axis = static_cast<int>(number);
     const Int stride = described ? emit_(scope[described.getStrides()[axis]]).wide()
                                  : emit_(lowering_.stride_of(cast<tile::TensorOp>(root), axis));
+    fall_back_on(index, name_of(access_.memory) + "_index" + Twine(axis));
     const SplitIndex split = SplitIndex::of(index, /*with_registers=*/gathers);
     varying = varying + split.varying * stride;
     fixed = fixed + split.fixed * stride;
@@ -150,13 +153,18 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
   }
   whole_ = aligned_ & whole_;
   if (gathers && !fixed.constant()) fixed = emit_(emit_.compute("as_a_whole", fixed.value, emit_.getI64Type()));
+  fall_back_on(varying, name_of(access_.memory) + "_start");
   offset_ = varying + fixed;
+  fall_back_on(offset_, name_of(access_.memory) + "_offset");
+  fall_back_on(inside_, "is_inside");
 }
 
 void MemoryRun::locate_in_tile(ArrayRef<Int> indices) {
   const layout::Shared layout = shared_layout_of(access_.memory);
   const SharedOffset offset = shared_offset(layout, indices, /*swizzle=*/true);
-  offset_ = lowering_.slot_of(access_.memory) + offset.varying + offset.fixed;
+  const Int start = lowering_.slot_of(access_.memory) + offset.varying;
+  offset_ = emit_(fall_back_on(start, name_of(access_.memory) + "_start")) + offset.fixed;
+  fall_back_on(offset_, name_of(access_.memory) + "_address");
   if (layout.bits == 4) nibble_ = indices[layout.unit_axis].narrow() & 1;
 }
 
@@ -177,18 +185,22 @@ Value MemoryRun::load_one(Int number) {
 
 Value MemoryRun::load() {
   const Type type = emit_.run_type(tile::without_sign(element_), count_);
+  const auto read = [&](const Twine& callee, ValueRange operands, Type result) {
+    return fall_back_on(emit_.read(callee, operands, result),
+                        name_of(access_.memory) + (count_ > 1 ? "_values" : "_value"));
+  };
   if (pointer_) {
     const bool streams = count_ * bits_of(access_.memory) == 8 * layout::vector_bytes &&
                          statement_of(access_.op)->hasAttr(streaming_attribute);
     const std::string callee =
         count_ == 1 ? "load_global" : fmt::format("{}_global<{}>", streams ? "stream" : "load", count_);
-    return emit_.bitcast(emit_.read(callee, with_mask({pointer_, offset_}), emit_.run_type(element_, count_)), type);
+    return emit_.bitcast(read(callee, with_mask({pointer_, offset_}), emit_.run_type(element_, count_)), type);
   }
   const std::string element = simt::spelling(tile::without_sign(element_));
   check_banks(lowering_, access_.op, access_.memory, offset_, count_ * bits_of(access_.memory) / 8);
-  if (count_ > 1) return emit_.read(fmt::format("load_shared<{}, {}>", element, count_), offset_.value, type);
-  if (nibble_.value) return emit_.read("load_nibble<" + element + ">", {offset_, nibble_}, type);
-  return emit_.read("load_shared<" + element + ">", offset_.value, type);
+  if (count_ > 1) return read(fmt::format("load_shared<{}, {}>", element, count_), offset_.value, type);
+  if (nibble_.value) return read("load_nibble<" + element + ">", {offset_, nibble_}, type);
+  return read("load_shared<" + element + ">", offset_.value, type);
 }
 
 void MemoryRun::store(Value value) {
@@ -235,8 +247,10 @@ void MemoryRun::copy_async(const MemoryRun& to) {
 }
 
 void check_banks(Lowering& lowering, Operation* op, Value tile, Int offset, int bytes) {
-  DenseMap<Value, Lanes> known;
-  const int ways = layout::conflict_ways(sample(offset, lowering.thread, known), bytes);
+  Lanes own;
+  std::iota(own.begin(), own.end(), 0);
+  DenseMap<Value, Lanes> known = {{lowering.thread, own}, {lowering.lane(), own}};
+  const int ways = layout::conflict_ways(sample(offset, known), bytes);
   std::vector<runtime::BankConflict>& conflicts = lowering.program.report.bank_conflicts;
   const runtime::BankConflict conflict{line_of(op->getLoc()), name_of(tile), ways};
   auto same = [&](const runtime::BankConflict& other) {

@@ -24,7 +24,7 @@ class Descriptor {
       : emit_(lowering.emit),
         view_(MatrixView::of(tile, depth_axis)),
         layout_(shared_layout_of(tile)),
-        base_(lowering.origin + lowering.slot_of(view_.root)) {
+        base_(lowering.slot_of(view_.root, /*from_origin=*/true)) {
     for (const auto& offsets : view_.offsets) {
       Int& sum = start_.emplace_back(emit_.number(0));
       for (const Value offset : offsets) sum = sum + scope[offset];
@@ -51,12 +51,13 @@ class Descriptor {
     SmallVector<Int> indices = start_;
     indices[view_.other_axis] = indices[view_.other_axis] + other;
     indices[view_.depth_axis] = indices[view_.depth_axis] + depth;
+    fall_back_on(base_, name_of(view_.root) + "_slot");
     const SharedOffset offset = shared_offset(layout_, indices, /*swizzle=*/false);
     const Value start = emit_.compute("matrix_descriptor",
                                       {base_ + offset.varying, emit_.number(strides_.first),
                                        emit_.number(strides_.second), emit_.number(layout_.swizzle_bytes())},
                                       emit_.getI64Type());
-    return emit_(start) + (offset.fixed >> 4);
+    return emit_(named(start, name_of(view_.root) + "_desc")) + fall_back_on((offset.fixed >> 4).wide(), "skip");
   }
 
  private:

@@ -69,7 +69,9 @@ class Group {
   SmallVector<Int> coordinates(const layout::Digits& lane) {
     const layout::Digits thread = layout::simplify(layout::Fragment{{}, lane, grouping_.layout().warp}.thread());
     return llvm::map_to_vector(llvm::seq(static_cast<int>(loop_.getShape().size())), [&](int axis) {
-      return position(thread, lowering_.thread, axis) + position(grouping_.across(), number_, axis);
+      const Value own = fall_back_on(position(thread, lowering_.thread, axis), "thread_at" + Twine(axis));
+      const Value step = fall_back_on(position(grouping_.across(), number_, axis), "step" + Twine(axis));
+      return emit_(fall_back_on(emit_(own) + step, "at" + Twine(axis)));
     });
   }
 
@@ -91,9 +93,10 @@ class Group {
   Int register_of(Operation* access, Int element) {
     const layout::NumberMap& map = grouping_.registers(access);
     const auto parts = layout::split(map.digits, size_);
-    return (parts ? position(parts->second, number_, 0) + position(parts->first, element, 0)
-                  : position(map.digits, number_ * size_ + element, 0)) +
-           map.base;
+    const Int number = (parts ? position(parts->second, number_, 0) + position(parts->first, element, 0)
+                              : position(map.digits, number_ * size_ + element, 0)) +
+                       map.base;
+    return emit_(fall_back_on(number, "at"));
   }
 
   // Runs `body` in the scope of one iteration of the group, or of the place that this lane points ldmatrix at.

@@ -20,22 +20,19 @@ Value Lowering::parameter(const runtime::Parameter& description, Type type, cons
 Value Lowering::pointer_to(tile::TensorOp tensor) {
   const int number = argument_numbers.at(tensor);
   const std::string element = simt::spelling(tensor.getType().getElement());
-  auto opaque = [&](const Twine& spelling) { return simt::OpaqueType::get(emit.getContext(), spelling.str()); };
   if (tensor.getKind() == tile::TensorKind::table) {
     int64_t size = 1;
     for (const Expr& extent : program.signature.arguments[number].extents) size *= extent.value;
-    const Value table =
-        parameter({Kind::table, number},
-                  opaque("const __grid_constant__ Table<" + element + ", " + Twine(std::max<int64_t>(size, 1)) + ">"),
-                  tensor.getTitle());
-    const Value data = emit.compute("{0}.data", table, opaque("const " + element + "*"));
-    data.getDefiningOp<simt::CallOp>().setPattern(true);
-    return data;
+    const Value table = parameter(
+        {Kind::table, number},
+        emit.opaque("const __grid_constant__ Table<" + element + ", " + Twine(std::max<int64_t>(size, 1)) + ">"),
+        tensor.getTitle());
+    return emit.spell("{0}.data", table, emit.opaque("const " + element + "*"));
   }
   // `__restrict__` lets loads pass stores, and the wait for earlier grids too unless `hold_loads` follows that.
   const bool is_input = tensor.getKind() == tile::TensorKind::input;
   const std::string pointer = is_input ? "const " + element + (has_roles ? "*" : "* __restrict__") : element + "*";
-  return parameter({Kind::pointer, number}, opaque(pointer), tensor.getTitle());
+  return parameter({Kind::pointer, number}, emit.opaque(pointer), tensor.getTitle());
 }
 
 Value Lowering::stride_of(tile::TensorOp tensor, int axis) {

@@ -11,42 +11,30 @@ using namespace mlir;
 
 namespace {
 
-constexpr int barrier_bytes = 8, warpgroup = 128;
+constexpr int warpgroup = 128;
 
 int stages_of(tile::RingOp ring) { return static_cast<int>(ring.getStages()); }
 
-// A cursor starts just before the first slot and moves before each use.
-Cursor declare(Emitter& emit, tile::RingOp ring, StringRef use, std::optional<int> phase) {
-  const std::string name = name_of(ring.getTiles().front()) + "_" + use.str();
-  return {stages_of(ring) > 1 ? emit.variable(emit.getI32Type(), name + "_slot", emit.number(stages_of(ring) - 1))
-                              : Value(),
-          phase ? emit.variable(emit.getI32Type(), name + "_phase", emit.number(*phase ^ 1)) : Value()};
+// Such as "ab" or "keys_values".
+std::string name_of_ring(tile::RingOp ring) {
+  const auto names = llvm::map_to_vector(ring.getTiles().take_front(2), name_of);
+  return llvm::join(names, llvm::all_of(names, [](const std::string& name) { return name.size() == 1; }) ? "" : "_");
 }
 
-Int slot_at(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
-  if (stages_of(ring) == 1) return emit.number(0);
-  const Value slot = emit.get(cursor.slot);
-  set_range(slot, 0, stages_of(ring) - 1);
-  return emit(slot);
-}
-
-void advance(Emitter& emit, tile::RingOp ring, const Cursor& cursor) {
-  const Int slot = slot_at(emit, ring, cursor), wraps = equal(slot, stages_of(ring) - 1);
-  if (cursor.phase) emit.set(cursor.phase, emit(emit.get(cursor.phase)) ^ select(wraps, 1, 0));
-  if (cursor.slot) emit.set(cursor.slot, select(wraps, 0, slot + 1));
-}
-
-// A ring's "full" barriers come first, then its "empty" ones.
-Int barrier_at(const Lowering& lowering, tile::RingOp ring, Int slot, bool empty) {
-  return lowering.origin + slot * barrier_bytes +
-         (static_cast<int>(*ring.getBarriers()) + (empty ? stages_of(ring) * barrier_bytes : 0));
-}
-
-void take(Lowering& lowering, tile::RingOp ring, const Cursor& cursor, bool empty) {
+// A number that the source knows by a name, from its first lines on.
+Int named_place(Lowering& lowering, Value tile, StringRef what, int64_t number, bool from_origin) {
   Emitter& emit = lowering.emit;
-  advance(emit, ring, cursor);
-  if (ring.getHanded())
-    emit.call("wait_barrier", {barrier_at(lowering, ring, slot_at(emit, ring, cursor), empty), emit.get(cursor.phase)});
+  Value& place = lowering.places[{tile, emit.getStringAttr(what)}];
+  if (place) return emit(place);
+  Emitter top(lowering.places_end);
+  top.setInsertionPointAfter(lowering.places_end);
+  place = from_origin ? top.spell(number == 0 ? std::string("{0}") : fmt::format("{{0}} + {}", number),
+                                  lowering.origin.value, top.getI32Type())
+                      : top.spell(Twine(number), {}, top.getI32Type());
+  lowering.places_end = named(place, name_of(tile) + what).getDefiningOp();
+  // Two of equal value keep their own names.
+  lowering.places_end->setAttr("place", top.getStringAttr(name_of(tile) + what));
+  return emit(place);
 }
 
 // The blocks that free each other's slots: as the bits in which their ranks differ from this one's. Along two axes
@@ -79,7 +67,6 @@ bool is_one_thread(tile::RolesOp roles) {
 void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
   Emitter& emit = lowering.emit;
   const int producers = static_cast<int>(roles.getWarps()), consumers = threads_of(roles) / layout::warp_size;
-  emit.comment("set up the barriers by which slots change hands");
   emit.when(equal(lowering.thread, 0), [&] {
     for (auto& [op, state] : lowering.rings) {
       auto ring = cast<tile::RingOp>(op);
@@ -87,35 +74,25 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
       const Int fillers = emit.number(producers + (state.by_async ? producers * layout::warp_size : 0));
       const int signals = consumers / warps_per_signal(lowering, state, roles);
       const Int readers = select(lowering.shares, std::ssize(sharers_of(lowering, state)) * signals, signals);
-      emit.unrolled(stages_of(ring), 1, "slot", [&](Int slot) {
-        emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/false), fillers});
-        emit.call("init_barrier", {barrier_at(lowering, ring, slot, /*empty=*/true), readers});
-      });
+      emit.call(".init", {state.ring, fillers, readers});
     }
     if (lowering.schedule.dispatch == Schedule::Dispatch::by_ticket)
       lowering.set_up_tickets(consumers + (is_one_thread(roles) ? 0 : producers));
     emit.call("fence_barrier_init");
     for (tile::FetchOp fetch : collect<tile::FetchOp>(roles)) {
       if (!fetch.getEdge() || (fetch.getUnseen() >> *fetch.getEdge() & 1) == 0) continue;
-      const int64_t offset = fetch.getTile().getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt();
-      emit.call("may_stay_unwritten", {emit.number(offset), emit.number(shared_bytes_of(fetch.getTile()))});
+      emit.call("may_stay_unwritten", {lowering.start_of(fetch.getTile(), /*from_origin=*/true),
+                                       emit.number(shared_bytes_of(fetch.getTile()))});
     }
   });
 }
 
 void run_producer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
   Emitter& emit = lowering.emit;
-  for (auto& [op, state] : lowering.rings) {
-    // A fresh barrier lets a wait for the odd phase pass, so each slot starts free.
-    if (cast<tile::RingOp>(op).getHanded()) state.fill = declare(emit, cast<tile::RingOp>(op), "fill", 1);
-  }
   Scope inner(&scope);
   lowering.lower_block(roles.getProducer().front(), inner);
   for (auto& [op, state] : lowering.rings) {
-    if (state.multicast_axes == 0) continue;
-    auto ring = cast<tile::RingOp>(op);
-    emit.comment("stay until the other blocks have freed every slot, since they signal this one");
-    emit.repeat(stages_of(ring), 1, 1, "slot", [&](Int) { take(lowering, ring, state.fill, /*empty=*/true); });
+    if (state.multicast_axes != 0) emit.call(".wait_until_empty", state.ring);
   }
   if (llvm::none_of(lowering.rings, [](const auto& entry) {
         return entry.second.by_async && cast<tile::RingOp>(entry.first).getHanded();
@@ -127,12 +104,6 @@ void run_producer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
 
 void run_consumer(Lowering& lowering, tile::RolesOp roles, Scope& scope) {
   Emitter& emit = lowering.emit;
-  for (auto& [op, state] : lowering.rings) {
-    auto ring = cast<tile::RingOp>(op);
-    if (!ring.getHanded()) continue;
-    state.read = declare(emit, ring, "read", 0);
-    state.free = declare(emit, ring, "free", std::nullopt);
-  }
   const bool takes_turns = holds<tile::TakeTurnOp>(roles);
   const SmallVector<Value> first_turn{emit.number(first_turn_barrier), emit.number(2 * warpgroup)};
   if (takes_turns)
@@ -159,32 +130,50 @@ void Lowering::lower(tile::RingOp ring) {
     state.by_async |= by_async;
     state.feeds_wgmma |= by_async && llvm::any_of(users_of(tile), llvm::IsaPred<tile::MmaOp>);
   }
-  if (ring.getHanded()) return;
-  state.fill = declare(emit, ring, "fill", std::nullopt);
-  state.read = declare(emit, ring, "read", std::nullopt);
+  const std::string name = name_of_ring(ring);
+  if (ring.getHanded()) {
+    const Type type = emit.opaque("Ring<" + Twine(stages_of(ring)) + ">");
+    state.ring = emit.variable(type, name + "_ring",
+                               emit.spell("{{0} + " + Twine(*ring.getBarriers()) + "}", origin.value, type));
+  } else if (stages_of(ring) > 1) {
+    state.fill = emit.variable(emit.opaque("Cursor<" + Twine(stages_of(ring)) + ">"), name + "_filling");
+    state.read = emit.variable(emit.opaque("Cursor<" + Twine(stages_of(ring)) + ">"), name + "_reading");
+  }
 }
 
-Int Lowering::slot_of(Value tile) {
-  const Int offset = emit.number(tile.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt());
+Int Lowering::start_of(Value tile, bool from_origin) {
+  const int64_t offset = tile.getDefiningOp()->getAttrOfType<IntegerAttr>(offset_attribute).getInt();
+  return named_place(*this, tile, has_roles && !from_origin ? "_offset" : "_shared", offset, has_roles && from_origin);
+}
+
+Int Lowering::slot_of(Value tile, bool from_origin) {
+  const Int start = start_of(tile, from_origin);
   for (const auto& [op, state] : rings) {
     auto ring = cast<tile::RingOp>(op);
-    if (llvm::is_contained(ring.getTiles(), tile))
-      return slot_at(emit, ring, state.filling ? state.fill : state.read) * shared_layout_of(tile).bytes() + offset;
+    if (!llvm::is_contained(ring.getTiles(), tile) || stages_of(ring) == 1) continue;
+    const Value slot =
+        state.ring ? emit.spell(state.filling ? "{0}.filling.slot" : "{0}.reading.slot", state.ring, emit.getI32Type())
+                   : emit.spell("{0}.slot", state.filling ? state.fill : state.read, emit.getI32Type());
+    return start +
+           emit(slot) * named_place(*this, tile, "_bytes", shared_layout_of(tile).bytes(), /*from_origin=*/false);
   }
-  return offset;
+  return start;
 }
 
 Int Lowering::fill_barrier(tile::RingOp ring) {
-  return barrier_at(*this, ring, slot_at(emit, ring, rings[ring].fill), /*empty=*/false);
+  return emit(emit.read(".filled", rings[ring].ring, emit.getI32Type()));
 }
 
 void Lowering::lower_ring_step(Operation* step) {
   auto ring = step->getOperand(0).getDefiningOp<tile::RingOp>();
   RingState& state = rings[ring];
+  auto take = [&](const char* how, Value cursor) {
+    if (state.ring || cursor) emit.call(state.ring ? how : ".advance", state.ring ? state.ring : cursor);
+  };
 
   if (isa<tile::AcquireOp>(step)) {
     state.filling = true;
-    take(*this, ring, state.fill, /*empty=*/true);
+    take(".acquire", state.fill);
     state.expected_bytes = emit.number(0);
   } else if (isa<tile::CommitOp>(step)) {
     state.filling = false;
@@ -194,11 +183,9 @@ void Lowering::lower_ring_step(Operation* step) {
     emit.call("sync_warp");
     emit.when(equal(lane(), 0), [&] { emit.call("arrive", fill_barrier(ring).value); });
   } else if (isa<tile::WaitOp>(step)) {
-    take(*this, ring, state.read, /*empty=*/false);
+    take(".wait", state.read);
     if (ring.getHanded() && state.feeds_wgmma) emit.call("fence_async_shared");
   } else {
-    advance(emit, ring, state.free);
-    const Int barrier = barrier_at(*this, ring, slot_at(emit, ring, state.free), /*empty=*/true);
     if (state.written_by_consumer) emit.call("fence_async_shared");
     // A wait for a wgmma has brought the warp together already; its own loads have not.
     auto reads_plainly = [](Value tile) {
@@ -206,7 +193,7 @@ void Lowering::lower_ring_step(Operation* step) {
                           [](Operation* user) { return ElementAccess::of(user) && !in_producer(user); });
     };
     if (llvm::any_of(ring.getTiles(), reads_plainly)) emit.call("sync_warp");
-    if (state.multicast_axes == 0) return emit.when(equal(lane(), 0), [&] { emit.call("arrive", barrier.value); });
+    if (state.multicast_axes == 0) return void(emit.call(".release", {state.ring, equal(lane(), 0)}));
     // Each lane signals one block.
     const SmallVector<int> sharers = sharers_of(*this, state);
     Int difference = lane();
@@ -216,8 +203,8 @@ void Lowering::lower_ring_step(Operation* step) {
     }
     const int warps = warps_per_signal(*this, state, step);
     if (warps > 1) emit.call("sync_threads", {warp / warps + first_team_barrier, emit.number(warpgroup)});
-    emit.when((warps > 1 ? thread % warpgroup : lane()) < select(shares, std::ssize(sharers), 1),
-              [&] { emit.call("arrive_in_cluster", {barrier, difference ^ rank}); });
+    const Int signals = (warps > 1 ? thread % warpgroup : lane()) < select(shares, std::ssize(sharers), 1);
+    emit.call(".release", {state.ring, signals, difference ^ rank});
   }
 }
 
@@ -274,7 +261,6 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
   set_up_barriers(*this, roles);
   emit.call(schedule.cluster_size() > 1 ? "sync_cluster" : "sync_block");
   Operation* meeting = &emit.getInsertionBlock()->back();
-  emit.comment("the kernel before may still be running until here");
   emit.call("wait_for_earlier_grids");
   emit.call("let_later_grids_start");
 
@@ -304,9 +290,11 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
   const OpBuilder::InsertionGuard guard(emit);
   emit.setInsertionPoint(meeting);
   emit.when(equal(whole_thread, consumers), [&] {
+    SmallVector<Value> maps;
     for (auto [description, value] : llvm::zip(program.parameters, function.getBody()->getArguments())) {
-      if (description.kind == runtime::Parameter::Kind::tensor_map) emit.call("prefetch_map", value);
+      if (description.kind == runtime::Parameter::Kind::tensor_map) maps.push_back(value);
     }
+    if (!maps.empty()) emit.call("prefetch_maps", maps);
   });
 }
 

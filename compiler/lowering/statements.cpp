@@ -26,6 +26,8 @@ void lower_control(Lowering& lowering, Operation* op, Scope& scope) {
                      lowering.schedule.dispatch == Schedule::Dispatch::by_ticket;
   const SmallVector<Value> turns =
       draws ? SmallVector<Value>{emit.number(0), emit.number(INT32_MAX), emit.number(1)} : SmallVector<Value>();
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && op->hasAttr(tile::stages_attribute))
+    named(scope[loop.getUpperBound()], "trips");
   Operation* copy = emit.cloneWithoutRegions(*op, operands);
   for (auto [number, bound] : llvm::enumerate(turns)) copy->setOperand(number, bound);
   auto leave_if = [&](Int condition) {
@@ -37,6 +39,7 @@ void lower_control(Lowering& lowering, Operation* op, Scope& scope) {
     const OpBuilder::InsertionGuard guard(emit);
     const auto locations = llvm::map_to_vector(from.getArguments(), [](Value argument) { return argument.getLoc(); });
     Block* block = emit.createBlock(&to, {}, from.getArgumentTypes(), locations);
+    if (op->hasAttr(tile::stages_attribute)) named(block->getArgument(0), "trip");
     Scope inner(&scope);
     inner.map(from.getArguments(), block->getArguments());
     if (const Value going = isa<scf::ForOp>(op) ? going_flag(cast<scf::ForOp>(op)) : Value())
@@ -94,6 +97,11 @@ std::string place_of(Operation* op) {
   return where.line > 0 ? fmt::format("{}:{}: ", llvm::sys::path::filename(where.file).str(), where.line) : "";
 }
 
+bool speaks_for_itself(Operation* op) {
+  using namespace tile;
+  return isa<scf::IfOp, AcquireOp, WaitOp, ReleaseOp, MmaWaitOp, FlushHeldOp, FillOp>(op);
+}
+
 void lower_check(Lowering& lowering, tile::CheckOp check, Scope& scope) {
   Emitter& emit = lowering.emit;
   const Value value = scope[check.getValue()];
@@ -142,6 +150,8 @@ Value Lowering::lower_scalar(Operation* op, ValueRange operands) {
       return tile::dtype_of(add ? emit.getIntegerType(type.getIntOrFloatBitWidth(), /*isSigned=*/false) : type);
     };
     result = emit.convert_elements(operands[0], with_sign(convert.getValue().getType()), with_sign(convert.getType()));
+  } else if (isa<tile::ReciprocalOp, tile::QuotientByOp>(op)) {
+    result = emit.compute(isa<tile::ReciprocalOp>(op) ? "reciprocal_of" : "quotient_by", operands, emit.getI32Type());
   } else if (const Type type = op->getResult(0).getType(); isa<arith::DivSIOp, arith::RemSIOp>(op) &&
                                                            type.getIntOrFloatBitWidth() >= 32 &&
                                                            facts_of(operands[1]).low >= 0) {
@@ -159,6 +169,8 @@ Value Lowering::lower_scalar(Operation* op, ValueRange operands) {
   }
   if (auto name = dyn_cast<NameLoc>(op->getLoc()); name && result.getDefiningOp())
     named(result, name.getName().getValue());
+  if (auto noted = dyn_cast<FusedLocWith<StringAttr>>(op->getLoc()))
+    fall_back_on(result, noted.getMetadata().getValue());
   return result;
 }
 
@@ -186,9 +198,7 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
         }
       })
       .Case([&](FillOp fill) {
-        const Value value = scope[fill.getValue()];
-        emit.unrolled(layout_of(fill.getTile())->registers(), 1, "r",
-                      [&](Int index) { emit.set(fragments.at(fill.getTile()), value, index); });
+        emit.call(".fill", {fragments.at(fill.getTile()), scope[fill.getValue()]});
         // Otherwise it sinks among running wgmmas, or its branch becomes a select for each register. In a rotated loop
         // ptxas does neither, and would free a slot later.
         const auto gemms = llvm::filter_to_vector(fill.getTile().getUsers(), is_wgmma);
@@ -197,9 +207,15 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
           emit.call("pin", fragments.at(fill.getTile()));
       })
       .Case([&](BlockOp block) {
-        scope.map(block.getResults(), {emit.compute("block_index", {}, emit.getI32Type()),
-                                       emit.compute("block_count", {}, emit.getI32Type())});
+        scope.map(block.getResults(), {block_number, emit.compute("block_count", {}, emit.getI32Type())});
         for (const Value result : block.getResults()) set_range(scope[result], 0, std::numeric_limits<int>::max());
+      })
+      .Case([&](InBandsOp bands) {
+        const Value patch = named(
+            emit.compute("in_bands<" + Twine(bands.getBand()) + ">", scope[op->getOperands()], emit.opaque("Patch")),
+            "patch");
+        scope.map(op->getResults(),
+                  {emit.spell("{0}.x", patch, emit.getI32Type()), emit.spell("{0}.y", patch, emit.getI32Type())});
       })
       .Case([&](SplitOp split) {
         using enum runtime::kiln_split_field;
@@ -231,7 +247,7 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
 void Lowering::lower_block(Block& block, Scope& scope) {
   for (Operation& op : block) {
     if (const Description words = scope.iteration() ? Description() : describe(&op);
-        !words.text.empty() && words.kind != "branch") {
+        !words.text.empty() && !speaks_for_itself(&op)) {
       emit.setLoc(without_name(op.getLoc()));
       emit.comment(place_of(&op) + words.text);
     }

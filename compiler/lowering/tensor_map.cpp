@@ -49,8 +49,8 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
   const int index = static_cast<int>(same - maps.begin());
   if (same == maps.end()) maps.push_back(map);
   map_ = lowering.parameter({runtime::Parameter::Kind::tensor_map, index},
-                            simt::OpaqueType::get(emit_.getContext(), "const __grid_constant__ TensorMap"),
-                            name_of(transfer.tensor) + (edge_axis >= 0 ? "_edge_map" : "_map"));
+                            simt::OpaqueType::get(emit_.getContext(), "KILN_MAP"),
+                            name_of(transfer.tensor) + (edge_axis >= 0 ? "_edge" : "_map"));
 }
 
 SmallVector<Value> MappedTensor::coordinates(ArrayRef<Int> steps) {

@@ -53,6 +53,7 @@ std::string name_of(Value memory) {
 
 Location without_name(Location location) {
   while (auto name = dyn_cast<NameLoc>(location)) location = name.getChildLoc();
+  if (auto noted = dyn_cast<FusedLocWith<StringAttr>>(location)) return noted.getLocations().front();
   return location;
 }
 

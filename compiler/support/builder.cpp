@@ -258,4 +258,11 @@ Value named(Value value, const Twine& name) {
   return value;
 }
 
+Value fall_back_on(Value value, const Twine& name) {
+  Operation* op = value.getDefiningOp();
+  if (op && !isa<NameLoc, FusedLoc>(op->getLoc()) && !isa<arith::ConstantOp>(op))
+    op->setLoc(FusedLoc::get(op->getContext(), op->getLoc(), StringAttr::get(op->getContext(), name)));
+  return value;
+}
+
 }  // namespace kiln::compiler

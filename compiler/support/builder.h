@@ -117,5 +117,7 @@ class Builder : public mlir::ImplicitLocOpBuilder {
 
 /// Gives a value the name that the printed source will use, unless it has one.
 mlir::Value named(mlir::Value value, const llvm::Twine& name);
+/// The same, but the source may also do without one, and print the value where it is used. Gives `value`.
+mlir::Value fall_back_on(mlir::Value value, const llvm::Twine& name);
 
 }  // namespace kiln::compiler

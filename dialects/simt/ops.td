@@ -61,7 +61,8 @@ def Simt_CallOp : Simt_Op<"call", [DeclareOpInterfaceMethods<MemoryEffectsOpInte
   let summary = "One function of the prelude, which is about one instruction";
   let description = [{
     `callee` includes its template arguments, and `text`, if present, is passed first as a string. A `pure` call has no
-    effects. With `pattern`, `callee` is an expression in which `{0}`, `{1}`, ... stand for the operands.
+    effects. With `pattern`, `callee` is an expression in which `{0}`, `{1}`, ... stand for the operands. A `callee`
+    such as `.wait` is a member of the first operand, and an empty one calls that operand.
   }];
   let arguments = (ins StrAttr:$callee, Variadic<AnyType>:$values, UnitAttr:$pure, UnitAttr:$read_only,
                        UnitAttr:$pattern, OptionalAttr<StrAttr>:$text);

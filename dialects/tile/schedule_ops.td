@@ -98,6 +98,28 @@ def Tile_BlockOp : Tile_Op<"block", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_ReciprocalOp : Tile_Op<"reciprocal", [Pure]> {
+  let summary = "What `quotient_by` needs of a positive divisor";
+  let arguments = (ins I32:$divisor);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$divisor attr-dict";
+}
+
+def Tile_QuotientByOp : Tile_Op<"quotient_by", [Pure]> {
+  let summary = "Divides a number from 0 on, by multiplying";
+  let arguments = (ins I32:$number, I32:$divisor, I32:$reciprocal);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$number `,` $divisor `,` $reciprocal attr-dict";
+}
+
+def Tile_InBandsOp : Tile_Op<"in_bands", [Pure]> {
+  let summary = "The patch that takes the turn of (x, y), if a grid is walked in bands of rows, column by column";
+  let description = [{ `last_band` is the number of rows in the last band, and `reciprocal` is its own. }];
+  let arguments = (ins I32:$x, I32:$y, I32:$columns, I32:$rows, I32:$last_band, Optional<I32>:$reciprocal, I32Attr:$band);
+  let results = (outs I32:$column, I32:$row);
+  let assemblyFormat = "$x `,` $y `of` $columns `,` $rows `,` $last_band (`,` $reciprocal^)? attr-dict";
+}
+
 def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
   let summary = "Two programs side by side: `warps` added warps fill the rings, and the author's threads do the rest";
   let description = [{

@@ -94,7 +94,7 @@ class Rewriter {
     while (next_ != ")") {
       const std::string_view token = take();
       angles += static_cast<int>(token == "<") - static_cast<int>(token == ">");
-      constant = constant || token == "__grid_constant__";
+      constant = constant || token == "__grid_constant__" || token == "KILN_MAP";
       if (angles > 0) continue;
       if (token == ",") ++result_.parameters;
       if (constant && (next_ == "," || next_ == ")")) {
@@ -143,6 +143,7 @@ class Rewriter {
       return;
     }
     mark("KILN_AT", line);
+    if (next_ == "KILN_UNROLL" || next_ == "KILN_NO_UNROLL") take();
     if (next_ == "if") {
       while (next_ != "(") take();
       take_group();

@@ -44,6 +44,21 @@ struct Parameter {
   Expr value;
 };
 
+/// What stands around the prelude in a program's source. A comment comes before it, and the kernel after it.
+inline constexpr const char *prelude_opening =
+                                "\n// ---- The prelude: the types and functions that the kernel uses. ----\n\n",
+                            *prelude_closing = "// ---- The end of the prelude. ----\n";
+
+struct SourceParts {
+  std::string_view comment, prelude, kernel;
+};
+
+inline SourceParts parts_of(std::string_view source) {
+  const std::size_t start = source.find(prelude_opening);
+  const std::size_t end = source.find(prelude_closing, start) + std::string_view(prelude_closing).size();
+  return {source.substr(0, start), source.substr(start, end - start), source.substr(end)};
+}
+
 struct Program {
   std::string arch;               // such as "sm_90a"
   std::string entry;              // the `extern "C" __global__` function

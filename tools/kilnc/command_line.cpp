@@ -188,7 +188,7 @@ class Parser {
     add_library_options();
     option("--launch", request_.launch, "NUMBER", "Which launch to emit, if the call has several")
         ->check(CLI::PositiveNumber);
-    option("-o,--output", output_, "PATH", "Where --emit writes; by default standard output");
+    add_destinations();
   }
 
   void add_library_options() {
@@ -198,6 +198,11 @@ class Parser {
         option("--tuned-on", request_.tuned_on, "GPU", "Takes only the records of the GPU with this name"),
         app_.add_flag("--shared-launcher", request_.shares_launcher, "Leaves a lib's launcher to --emit launcher")};
     library_options_[2]->needs(library_options_[1]);
+  }
+
+  void add_destinations() {
+    option("-o,--output", output_, "PATH", "Where --emit writes; by default standard output");
+    option("--prelude", request_.prelude, "HEADER", "Moves the CUDA's types and functions to a header of their own");
   }
 
   void add_output_options() {
@@ -211,7 +216,7 @@ class Parser {
     } else {
       option("--emit", request_.emit, "KIND", "Also write the variant that runs: cuda, ptx, cubin, mlir, report, html");
     }
-    option("-o,--output", output_, "PATH", "Where --emit writes; by default standard output");
+    add_destinations();
     app_.add_flag("--print-ir", print_ir_, "Print the IR after each pass to standard error");
     option("--dump-ir", ir_folder_, "FOLDER", "Write the IR after each pass to a file of its own");
   }
@@ -299,6 +304,7 @@ class Parser {
     } else if (!output_.empty() && request_.command != Command::op) {
       throw UsageError("-o needs --emit; a tensor's file is given as NAME=FILE.npy");
     }
+    if (kind != "cuda" && !request_.prelude.empty()) throw UsageError("--prelude needs --emit cuda");
     if (kind == "lib" && request_.output.empty()) throw UsageError("--emit lib needs -o FOLDER");
     for (const CLI::Option* given : library_options_) {
       if (kind != "lib" && given->count() > 0) throw UsageError(given->get_name() + " needs --emit lib");

@@ -17,6 +17,18 @@ std::vector<std::string> archs_of(const Request& request) {
   return request.archs.empty() ? std::vector<std::string>{"sm_90a"} : request.archs;
 }
 
+// Returns the header, and leaves an `#include` of it in `source`.
+std::string take_prelude(const Request& request, std::string& source) {
+  const std::string path =
+      proximate(absolute(request.prelude), absolute(request.output.empty() ? "out.cu" : request.output).parent_path());
+  if (std::ranges::any_of(path, [](unsigned char letter) { return letter < ' ' || letter == '"' || letter == '\\'; }))
+    throw UsageError("--prelude: an #include cannot name a path with a quote, a backslash or a control character");
+  const runtime::SourceParts parts = runtime::parts_of(source);
+  std::string header = fmt::format("#pragma once\n{}", parts.prelude);
+  source = fmt::format("{}#include \"{}\"\n{}", parts.comment, path, parts.kernel);
+  return header;
+}
+
 }  // namespace
 
 std::string render(const Request& request, const Compiled& compiled) {
@@ -30,10 +42,18 @@ std::string render(const Request& request, const Compiled& compiled) {
   return compiled.source();
 }
 
-void write_output(const Request& request, const std::string& bytes) {
-  if (request.output.empty()) return write_standard_output(bytes);
-  claim(request.output, "-o");
-  write_files({{request.output, bytes}});
+void write_output(const Request& request, std::string bytes) {
+  Files files;
+  if (!request.prelude.empty()) {
+    claim(request.prelude, "--prelude");
+    files.emplace_back(request.prelude, take_prelude(request, bytes));
+  }
+  if (!request.output.empty()) {
+    claim(request.output, "-o");
+    files.emplace_back(request.output, bytes);
+  }
+  write_files(files);
+  if (request.output.empty()) write_standard_output(bytes);
 }
 
 void emit(const Request& request, const Kernel& kernel) {

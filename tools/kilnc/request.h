@@ -33,8 +33,9 @@ struct Request {
   std::vector<std::string> archs;  // several only for a library; empty: the default
   CompileOptions compile;
 
-  std::string emit;              // empty: nothing, which only `run` allows
-  std::filesystem::path output;  // empty: standard output
+  std::string emit;               // empty: nothing, which only `run` allows
+  std::filesystem::path output;   // empty: standard output
+  std::filesystem::path prelude;  // empty: it stays in the CUDA
   std::string library_name, tuned_on;
   bool shares_launcher = false;
 
@@ -62,7 +63,7 @@ void emit_launcher(const Request& request);
 void emit(const Request& request, const Kernel& kernel);
 /// The same in two steps, for all forms but a stored kernel.
 std::string render(const Request& request, const Compiled& compiled);
-void write_output(const Request& request, const std::string& bytes);
+void write_output(const Request& request, std::string bytes);
 /// The device that the request names. If it left the choice open, this says which it is.
 Device choose_device(const Request& request);
 void run(const Request& request, const Kernel& kernel);

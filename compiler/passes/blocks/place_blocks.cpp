@@ -27,24 +27,24 @@ Int at_least(Int value, int least) {
 
 // Divides numbers from 0 on by one that all blocks have in common. The GPU takes some 100 cycles for a division, which
 // a persistent block would spend again between any two of the author's.
-class Divisor {
- public:
+struct Divisor {
   Divisor() = default;
-  Divisor(Int value, bool is_reused) : value_(value) {
+  Divisor(Int given, bool is_reused, const Twine& name) : value(given) {
     if (is_reused && !value.constant())
-      reciprocal_ = (*value.builder)(named(value.builder->number(largest) / value, "reciprocal"));
+      reciprocal = named(value.builder->make<tile::ReciprocalOp>(value.value.getType(), value.value), "by_" + name);
   }
 
   // The quotient and the remainder.
-  std::pair<Int, Int> divide(Int number) const {
-    if (!reciprocal_.value) return {number / value_, number % value_};
-    const Int guess = (number.wide() * reciprocal_ >> 31).narrow();  // 1 too small at worst
-    const Int quotient = at_least(guess + select(number - guess * value_ >= value_, 1, 0), 0);
-    return {quotient, at_least(number - quotient * value_, 0)};
+  std::pair<Int, Int> divide(Int number, const Twine& name) const {
+    Builder& builder = *number.builder;
+    if (!reciprocal) return {builder(named(number / value, name)), number % value};
+    const Int quotient = at_least(
+        builder(named(builder.make<tile::QuotientByOp>(builder.getI32Type(), number, value, reciprocal), name)), 0);
+    return {quotient, at_least(number - quotient * value, 0)};
   }
 
- private:
-  Int value_, reciprocal_;
+  Int value;
+  Value reciprocal;
 };
 
 class Placement {
@@ -60,7 +60,8 @@ class Placement {
     set_range(block.getIndex(), 0, largest);
     const Int shares = form_clusters(builder_(block.getIndex()));
     const Int worker = builder_(block.getIndex()) >> cluster_bits_;
-    const Int workers = positive(builder_(block.getCount()) >> cluster_bits_);
+    if (schedule_.dispatch != Dispatch::first_free) name(worker, "worker");
+    const Int workers = name(positive(builder_(block.getCount()) >> cluster_bits_), "workers");
     count_work(worker, workers);
     prepare_divisors();
     if (has_bands()) mark_single_readers();
@@ -83,10 +84,12 @@ class Placement {
   // An empty grid is never launched.
   Int positive(Int value) { return at_least(value, 1); }
   Int name(Int value, const Twine& text) { return builder_(named(value, text)); }
+  static std::string along(StringRef what, size_t axis) { return (what + "_" + Twine("xyz"[axis])).str(); }
 
   // Finds this block's place in its cluster, and the grid of patches. Gives whether loads are shared, if they may be.
   Int form_clusters(Int block) {
-    for (const Value extent : grid_.getExtents()) extents_.push_back(positive(builder_(extent).narrow()));
+    for (const Value extent : grid_.getExtents())
+      extents_.push_back(name(positive(builder_(extent).narrow()), along("blocks", extents_.size())));
     const Int shares = schedule_.cluster_size() == 1                ? Int()
                        : kernel_->hasAttr(optional_pairs_attribute) ? name(pairs_pay(), "paired")
                                                                     : builder_.truth(true);
@@ -97,7 +100,7 @@ class Placement {
       const Int mask = side == 2 ? bits : builder_.number(side - 1);
       sides_.push_back(mask + 1);
       places_.push_back((block >> cluster_bits_) & mask);
-      patches_.push_back(side > 1 ? positive((extent + mask) >> bits) : extent);
+      patches_.push_back(side > 1 ? name(positive((extent + mask) >> bits), along("patches", axis)) : extent);
       cluster_bits_ = cluster_bits_ + bits;
     }
     rank_ = block & ((builder_.number(1) << cluster_bits_) - 1);
@@ -129,12 +132,13 @@ class Placement {
   void count_work(Int worker, Int workers) {
     total_ = builder_.number(1);
     for (const Int extent : patches_) total_ = total_ * extent;
+    name(total_, "patches");
     if (schedule_.splits < 2 || schedule_.merge_in_cluster) return;
     split_ = builder_.make<tile::SplitOp>(SmallVector<Type>(3, builder_.getI32Type()));
     const Int rounded_up = builder_(split_.getWhole()) + ((builder_.number(1) << cluster_bits_) - 1);
     whole_ = name(at_least(min(rounded_up >> cluster_bits_, total_), 0), "whole");
     tail_ = name(at_least(total_ - whole_, 0), "tail");
-    total_ = whole_ + tail_ * split_.getParts();
+    total_ = name(whole_ + tail_ * split_.getParts(), "pieces");
     if (schedule_.dispatch == Dispatch::first_free) return;
     // Work is dealt in turn. Short last parts go only to those whom the last round of the deal has left out.
     const Int dealt = at_least(total_ - select(builder_(split_.getLength()) > 0, tail_, 0), 0), busy = dealt % workers;
@@ -148,10 +152,12 @@ class Placement {
   int band() const { return std::max(schedule_.band / std::max(schedule_.cluster[1], 1), 1); }
 
   void prepare_divisors() {
-    auto divisor = [&](Int value) { return Divisor(value, schedule_.dispatch != Dispatch::first_free); };
-    for (const Int extent : patches_) by_patches_.push_back(divisor(extent));
-    if (split_) by_tail_ = divisor(max(tail_, 1));
-    if (has_bands()) by_last_band_ = divisor(positive((patches_[1] - 1) % band() + 1));
+    const bool is_reused = schedule_.dispatch != Dispatch::first_free;
+    for (auto [axis, extent] : llvm::enumerate(patches_))
+      by_patches_.emplace_back(extent, is_reused, along(sides_[axis].is(1) ? "blocks" : "patches", axis));
+    if (split_) by_tail_ = {max(tail_, 1), is_reused, "tail"};
+    if (has_bands())
+      by_last_band_ = {name(positive((patches_[1] - 1) % band() + 1), "last_band"), is_reused, "last_band"};
   }
 
   // The blocks along an axis all load an operand that its index has no part in. They may be a single cluster.
@@ -162,7 +168,7 @@ class Placement {
       if (fetch.getEngine() != tile::Engine::tma || is_common(0) == is_common(1)) continue;
       Int once = builder_.truth(true);
       for (auto [axis, count] : llvm::enumerate(patches_)) once = is_common(axis) ? once & equal(count, 1) : once;
-      if (!once.is(0)) fetch.getOnceMutable().assign(name(once, name_of(fetch.getTensor()) + "_is_read_once"));
+      if (!once.is(0)) fetch.getOnceMutable().assign(name(once, name_of(fetch.getTensor()) + "_once"));
     }
   }
 
@@ -202,8 +208,8 @@ class Placement {
       return work;
     }
     const Int is_part = name(work >= whole_, "is_part");
-    const auto [part, among_tail] = by_tail_.divide(max(work - whole_, 0));
-    parts[0]->replaceAllUsesWith(ValueRange{name(part, "part"), name(select(is_part, split_.getParts(), 1), "parts"),
+    const auto [part, among_tail] = by_tail_.divide(max(work - whole_, 0), "part");
+    parts[0]->replaceAllUsesWith(ValueRange{part, name(select(is_part, split_.getParts(), 1), "parts"),
                                             select(is_part, split_.getLength(), 0),
                                             name((among_tail << cluster_bits_) + rank_, "slot")});
     return at_least(select(is_part, whole_ + among_tail, work), 0);
@@ -213,16 +219,14 @@ class Placement {
     SmallVector<Int> indices;
     for (const size_t axis : llvm::seq(patches_.size())) {
       const bool is_last = llvm::all_of(llvm::drop_begin(patches_, axis + 1), [](Int later) { return later.is(1); });
-      std::tie(patch, indices.emplace_back()) =
-          is_last ? std::pair(builder_.number(0), patch) : by_patches_[axis].divide(patch);
+      std::tie(patch, indices.emplace_back()) = is_last ? std::pair(builder_.number(0), patch)
+                                                        : by_patches_[axis].divide(patch, axis == 0 ? "line" : "plane");
     }
     if (has_bands()) {
-      const Int first = indices[1] / band() * band(),
-                inside = at_least(indices[1] % band() * patches_[0] + indices[0], 0);
-      const Int is_full = patches_[1] - first >= band();
-      const auto [column, row] = by_last_band_.divide(inside);
-      indices[0] = select(is_full, inside / band(), column);
-      indices[1] = first + select(is_full, inside % band(), row);
+      auto moved = builder_.make<tile::InBandsOp>(SmallVector<Type>(2, builder_.getI32Type()), indices[0], indices[1],
+                                                  patches_[0], patches_[1], by_last_band_.value,
+                                                  by_last_band_.reciprocal, band());
+      for (const int axis : {0, 1}) indices[axis] = at_least(builder_(moved.getResult(axis)), 0);
       return indices;
     }
     if (schedule_.dispatch == Dispatch::long_with_short)
@@ -236,14 +240,15 @@ class Placement {
     for (auto [axis, start, given] : llvm::enumerate(patch, grid_.getIndices())) {
       Int index = start * sides_[axis] + places_[axis];
       if (!sides_[axis].is(1)) {
+        fall_back_on(index, along("wanted", axis));
         is_real = is_real & (index < extents_[axis]);
         index = min(index, extents_[axis] - 1);
       }
       const Value promised = builder_.promise((given.getType().isInteger(64) ? index.wide() : index).value, 1);
       set_range(promised, 0, std::min<int64_t>(facts_of(given).high, largest));
-      given.replaceAllUsesWith(named(promised, Twine("block_") + Twine("xyz"[axis])));
+      given.replaceAllUsesWith(named(promised, along("block", axis)));
     }
-    return name(is_real, "is_real");
+    return builder_(fall_back_on(is_real, "is_real"));
   }
 
   void guard_writes(Value is_real) {

@@ -10,7 +10,8 @@ using namespace mlir;
 
 void sink_scalars(tile::KernelOp kernel) {
   auto is_scalar = [](Operation* op) {
-    return isa<arith::ArithDialect>(op->getDialect()) || isa<tile::MultipleOp, tile::ClipOp>(op);
+    return isa<arith::ArithDialect>(op->getDialect()) ||
+           isa<tile::MultipleOp, tile::ClipOp, tile::QuotientByOp, tile::InBandsOp>(op);
   };
   for (Operation* op : collect_backwards<Operation*>(kernel)) {
     if ((is_scalar(op) || isa<tile::LoadOp>(op)) && op->use_empty()) op->erase();

@@ -4,6 +4,8 @@
 #ifndef KILN_EMULATOR
 #define KILN_INLINE __device__ __forceinline__
 #define KILN_WORD(i) words[i]  // The emulator checks each use of a register.
+#define KILN_UNROLL _Pragma("unroll")
+#define KILN_NO_UNROLL _Pragma("unroll 1")
 #endif
 
 typedef signed char i8;
@@ -93,6 +95,10 @@ template <class T, int N> struct Vec {
       for (int i = 0; i < x.size; ++i) KILN_WORD(start / per_word + i) = x.words[i];
     }
   }
+  KILN_INLINE void fill(T x) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) set(i, x);
+  }
   template <int count> KILN_INLINE u32 get_bits(int i) const {
     return KILN_WORD(i / per_word) >> i % per_word * width & ((1u << count) - 1);
   }
@@ -106,8 +112,7 @@ template <class T, int N> struct Vec {
 // @provides splat
 template <int N, class T> KILN_INLINE Vec<T, N> splat(T x) {
   Vec<T, N> result = {};
-#pragma unroll
-  for (int i = 0; i < N; ++i) result.set(i, x);
+  result.fill(x);
   return result;
 }
 
@@ -123,6 +128,9 @@ template <class To, class From> KILN_INLINE To bitcast(const From& x) {
 
 // @provides TensorMap
 struct alignas(64) TensorMap { u64 opaque[16]; };
+
+// @provides KILN_MAP
+#define KILN_MAP const __grid_constant__ TensorMap
 
 // @provides Table
 template <class T, int N> struct alignas(16) Table { T data[bits_of<T> == 4 ? (N + 1) / 2 : N]; };

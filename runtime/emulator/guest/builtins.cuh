@@ -2,6 +2,8 @@
 
 #define KILN_EMULATOR
 #define KILN_INLINE inline
+#define KILN_UNROLL
+#define KILN_NO_UNROLL
 #define __global__
 #define __device__
 #define __forceinline__ inline

@@ -63,19 +63,19 @@ tile.kernel "roles" version 1 attributes {tile.arch = "sm_90a", tile.shared_byte
   %c512 = arith.constant 512 : i32
   %n = tile.scalar "n" : i32
   %A = tile.tensor input "A"[%c512, %c512 : i32, i32] : !matrix
-  // CHECK: "init_barrier"
+  // CHECK: ".init"
   // CHECK: "fence_barrier_init"
   // CHECK: "sync_block"
-  // CHECK: "wait_barrier"
+  // CHECK: ".acquire"
   // CHECK: "tma_load"
   // CHECK: "arrive_expecting"(%{{.*}}, %c8192_i32
   // CHECK: } else {
-  // CHECK: "wait_barrier"
+  // CHECK: ".wait"
   // CHECK: "wgmma_fence"
   // CHECK: "wgmma_m64n64k16_f16<0, 1, 0>"
   // CHECK: "wgmma_commit"
   // CHECK: "wgmma_wait<0>"
-  // CHECK: "arrive"
+  // CHECK: ".release"
   %a = tile.alloc "a" {tile.offset = 0 : i32} : !shared
   %ring = tile.ring %a stages 2 {handed, barriers = 16384 : i32} : !shared
   %bx = tile.grid[%n] threads 128 : (i32) -> i32

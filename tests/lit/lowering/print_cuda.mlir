@@ -37,8 +37,7 @@ tile.kernel "arithmetic" version 1 attributes {tile.shared_bytes = 0 : i32} {
 }
 
 // CHECK-LABEL: __launch_bounds__(128) swap(
-// CHECK: i64 [[P:[a-z0-9]+]] = a;
-// CHECK: i64 [[Q:[a-z0-9]+]] = b;
+// CHECK: i64 [[P:[a-z0-9]+]] = a, [[Q:[a-z0-9]+]] = b;
 // CHECK: for (i32 [[I:[a-z]+]] = 0; [[I]] < N; ++[[I]]) {
 // CHECK-DAG: const i64 [[OLD_Q:[a-z0-9]+]] = [[Q]];
 // CHECK-DAG: const i64 [[OLD_P:[a-z0-9]+]] = [[P]];

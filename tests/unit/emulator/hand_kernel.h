@@ -117,7 +117,7 @@ struct HandKernel {
       for (const std::int64_t extent : buffer->extents) argument.extents.push_back(Expr::constant(extent));
     }
     for (int i = 0; i < std::ssize(maps); ++i) {
-      parameters.push_back(fmt::format("const __grid_constant__ TensorMap map{}", i));
+      parameters.push_back(fmt::format("KILN_MAP map{}", i));
       made.parameters.push_back({Parameter::Kind::tensor_map, i});
     }
     const std::string head = fmt::format(

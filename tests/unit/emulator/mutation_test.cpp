@@ -1,6 +1,7 @@
 // Deletes each barrier, wait and fence of the compiled GEMM and attention kernels in turn. The emulator must report
 // every one, whenever asynchronous work ends, unless `excuse` says why the kernel is right without it.
 #include <numeric>
+#include <regex>
 
 #include "compiler/jit/compilation.h"
 #include "compiler/pipeline.h"
@@ -29,6 +30,15 @@ bool orders(std::string_view name) {
          std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
+// A call of a ring's member that starts `code`: its name, and what is left of it without its barrier.
+std::optional<std::pair<std::string, std::string>> ring_step(const std::string& code) {
+  static const std::regex call(R"((\w+)\.(acquire|wait|release|wait_until_empty)\()");
+  std::smatch match;
+  if (!std::regex_search(code, match, call, std::regex_constants::match_continuous)) return {};
+  const char* cursor = match[2] == "wait" ? "reading" : match[2] == "release" ? "freeing" : "filling";
+  return std::pair(match.str(2), fmt::format("{}.{}.advance()", match.str(1), cursor));
+}
+
 // Why the kernel stays right without the site of that number, or nothing.
 std::string_view excuse(const std::vector<Site>& sites, int number, const runtime::Program& program) {
   const Site& site = sites[number];
@@ -40,7 +50,7 @@ std::string_view excuse(const std::vector<Site>& sites, int number, const runtim
     while (earlier >= 0 && name_at(earlier) != "wgmma_fence" && name_at(earlier) != "wgmma_wait") --earlier;
     if (name_at(earlier) == "wgmma_fence") return "the batch before has fenced these registers too; each batch has one";
   }
-  if (site.comment.find("stay until") != std::string::npos && next == site.name) {
+  if (site.name == "wait_until_empty" && next == site.name) {
     return "the other block frees the next ring's last slot after this one's";
   }
   if (site.name == "sync_threads" && site.statement.starts_with("sync_threads(2,")) {
@@ -53,8 +63,7 @@ std::string_view excuse(const std::vector<Site>& sites, int number, const runtim
     return "O is staged where q was, and each thread happens to overwrite just the elements that it read";
   }
 
-  if (!program.persistent && (site.name == "arrive" || site.statement == "wait_store_reads<0>()") &&
-      program.cluster > 1)
+  if (!program.persistent && (site.name == "release" || site.name == "wait_for_staging") && program.cluster > 1)
     return "it frees a buffer for the block's next tile, and this block has only one";
   if (site.name == "sync_warp" && next == "sync_cluster_memory") return "it only keeps the producer's lanes together";
 
@@ -96,12 +105,15 @@ class Mutants {
     std::size_t copied = 0;
     std::string_view rest = std::string_view(source).substr(source.find("extern \"C\" __global__"));
     for (std::string_view token = runtime::take_token(rest); !token.empty(); token = runtime::take_token(rest)) {
-      if (!orders(token)) continue;
       const std::size_t at = token.data() - source.data();
+      const auto step = ring_step(text_at(at, ';'));
+      if (!step && !orders(token)) continue;
       program.source += source.substr(copied, at - copied);
-      program.source += fmt::format("*(const int*){} == {} ? void() : ", fmt::ptr(&deleted_), sites_.size());
+      program.source += fmt::format("*(const int*){} == {} ? {} : ", fmt::ptr(&deleted_), sites_.size(),
+                                    step ? step->second : "void()");
       copied = at;
-      sites_.push_back({std::string(token), text_at(at, ';'), text_at(source.rfind("// ", at), '\n'),
+      sites_.push_back({step ? step->first : std::string(token), text_at(at, ';'),
+                        text_at(source.rfind("// ", at), '\n'),
                         1 + static_cast<int>(std::ranges::count(program.source, '\n'))});
     }
     program.source += source.substr(copied);

@@ -167,7 +167,7 @@ TEST_P(Schedules, ZerosBeyondAnEdgeAreThereWhereverTheyCanBeSeen) {
 TEST(Edges, NeedNoZerosInAPlainProduct) {
   for (const Form& form : {Form{}, Form{.m = 128, .n = 128, .b_along_n = true}}) {
     EXPECT_THAT(compile(activated(form), "sm_90a", {.schedule = {.splits = 2}}).source(),
-                testing::ContainsRegex("may_stay_unwritten.[0-9].*may_stay_unwritten.[0-9]"));
+                testing::ContainsRegex("may_stay_unwritten.[a-z0-9_]+_shared.*may_stay_unwritten.[a-z0-9_]+_shared"));
   }
 }
 

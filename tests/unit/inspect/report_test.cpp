@@ -39,7 +39,8 @@ runtime::TileReport ring() {
 /// A program in which `text` stands wherever an author's words can.
 runtime::Program program_with(const std::string& text, const std::string& file) {
   const SourceLine where{file, 2};
-  runtime::Program program{.arch = "sm_80", .source = "prelude\n" + text + "\n", .lines = {{}, where}, .threads = 64};
+  runtime::Program program{.arch = "sm_80", .lines = {{}, where}, .threads = 64};
+  program.source = "// comment\n" + text + "\n" + runtime::prelude_opening + runtime::prelude_closing + text + "\n";
   program.signature.name = text;
   program.signature.threads = 64;
   program.report = {.instructions = {{where, text}},

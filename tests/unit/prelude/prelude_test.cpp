@@ -45,6 +45,9 @@ constexpr const char* for_any_target = R"(
   wait_for_earlier_grids(), let_later_grids_start(), hold_loads(), fence_barrier_init();
   if (any_thread(1, 64, count_arrival((i64*)p, t, 3) || others_have_arrived((i64*)p, t, 2))) publish(p, 0, 4);
   if (elect_one()) print("%lld", i64(t));
+  const Patch patch = in_bands<8>(quotient_by(t, 3, reciprocal_of(3)), t, 9, 9, 1);
+  Cursor<2> cursor;
+  cursor.advance(), store_shared(cursor.slot, patch.x);
   if (t > 200) fail("no");
 )";
 
@@ -54,7 +57,11 @@ constexpr const char* from_ampere = R"(
 )";
 
 constexpr const char* for_hopper = R"(
-  prefetch_map(map0), expect_bytes(8, t), arrive_expecting(8, t), arrive_in_cluster(8, t), sync_cluster();
+  Ring<2> ring = {64};
+  i32 fills = t;
+  ring.init(1, 4), ring.acquire(), ring.wait(), ring.release(t < 1), ring.release(t < 2, t), ring.wait_until_empty();
+  expect_bytes(ring.filled(), lines_to_load<64, 2>(fills, lines_inside<64, 8>(t, 8))), wait_for_staging(t > 0);
+  prefetch_maps(map0), expect_bytes(8, t), arrive_expecting(8, t), arrive_in_cluster(8, t), sync_cluster();
   tma_load(0, map0, 8, t), tma_load(0, map0, 8, t, 1, 2, 3, 4), tma_multicast(0, map0, 8, 3, t, 1, 2);
   tma_load(shared_origin(), streamed(map0, t < 5), 8, t), may_stay_unwritten(0, 16);
   tma_store<true>(0, map0, t, 1), tma_prefetch(map0, t, 1), sync_cluster_memory(), store_shared(t, load_from_rank<f32, 4>(t, 1, t < 5));
