@@ -119,6 +119,11 @@ std::string obstacle_to_address(Operation* load, scf::ForOp loop) {
   return {};
 }
 
+Int trip_after(scf::ForOp loop, Int index) {
+  const Int step = (*index.builder)(loop.getStep());
+  return index + select(step < (*index.builder)(loop.getUpperBound()) - index, step, 0);
+}
+
 IRMapping values_in_trip(Builder& builder, scf::ForOp loop, Value index, ArrayRef<Operation*> loads) {
   llvm::SetVector<Operation*> slice;
   for (Operation* load : loads) add_backward_slice(load, loop, slice);

@@ -21,6 +21,10 @@ std::string obstacle_to_address(mlir::Operation* load, mlir::scf::ForOp loop);
 /// Moves the tiles' declarations before the grid, and gives them a ring.
 tile::RingOp declare_ring(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> tiles, int stages, bool handed);
 
+/// The index of the trip after the one at `index`. The last trip gives its own, and so loads its data again: a branch
+/// would keep the loads apart from the work that hides them.
+Int trip_after(mlir::scf::ForOp loop, Int index);
+
 /// Computes the values that `loads` need in the trip at `index`.
 mlir::IRMapping values_in_trip(Builder& builder, mlir::scf::ForOp loop, mlir::Value index,
                                llvm::ArrayRef<mlir::Operation*> loads);

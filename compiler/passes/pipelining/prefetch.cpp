@@ -32,13 +32,6 @@ Value loaded_tile(Operation* op) {
   return loads && written && overwrites(op, written) ? written : Value();
 }
 
-// The index of the trip after the one at `index`. The last trip gives its own, and so loads its data again: a branch
-// would keep the loads apart from the work that hides them.
-Int trip_after(scf::ForOp loop, Int index) {
-  const Int step = (*index.builder)(loop.getStep());
-  return index + select(step < (*index.builder)(loop.getUpperBound()) - index, step, 0);
-}
-
 // Does `load` for the trip at `index`, into `tile` in place of its own.
 void load_for(scf::ForOp loop, Int index, Operation* load, Value tile) {
   Builder& builder = *index.builder;

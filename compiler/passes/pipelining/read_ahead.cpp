@@ -39,9 +39,7 @@ void read_early(scf::ForOp loop) {
   };
   const SmallVector<Value> first = read_for(loop.getLowerBound());
   builder.setInsertionPointToStart(loop.getBody());
-  const Int index = builder(loop.getInductionVar());
-  SmallVector<Value> next =
-      read_for(select(builder(loop.getUpperBound()) - index > loop.getStep(), index + loop.getStep(), index));
+  SmallVector<Value> next = read_for(trip_after(loop, builder(loop.getInductionVar())));
   IRRewriter rewriter(loop.getContext());
   auto longer = cast<scf::ForOp>(
       *loop.replaceWithAdditionalYields(rewriter, first, /*replaceInitOperandUsesInLoop=*/false,

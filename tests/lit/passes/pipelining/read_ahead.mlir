@@ -19,7 +19,8 @@ tile.kernel "pages" version 1 attributes {tile.arch = "sm_90a"} {
   // CHECK: %[[FIRST:.*]] = tile.load %[[FIXED]][%c0_i32]
   // CHECK: scf.for %[[K:[^ ]*]] = {{.*}} iter_args(%[[ROW:.*]] = %[[FIRST]])
   // The last trip reads its own number again.
-  // CHECK: %[[AT:.*]] = arith.select %{{.*}}, %{{.*}}, %[[K]]
+  // CHECK: %[[STEP:.*]] = arith.select %{{.*}}, %c1_i32, %c0_i32
+  // CHECK: %[[AT:.*]] = arith.addi %[[K]], %[[STEP]]
   // CHECK: %[[NEXT:.*]] = tile.load %[[FIXED]][%[[AT]]]
   // A number that may change is read in its own trip.
   // CHECK: %[[COLUMN:.*]] = tile.load %[[CHANGING]][%[[K]]]
