@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/launch/rules.h"
 #include "runtime/launch/tape.h"
 
 namespace kiln::compiler {
@@ -68,9 +69,10 @@ std::vector<std::string> launch_notes(const Program& program, const std::vector<
     const Parameter& parameter = program.parameters[place];
     if (parameter.kind == Parameter::Kind::last_words)
       notes.push_back(names[place] + ": null, or 4096 bytes of mapped host memory for the reason if the kernel stops.");
-    if (parameter.value.op == runtime::Expr::Op::split) {
-      notes.push_back(fmt::format("{}: {}, which the launcher of `kilnc --emit lib` works out.", names[place],
-                                  expr_text(parameter.value, signature)));
+    if (parameter.value.op == runtime::Expr::Op::split && parameter.value.value == runtime::kiln_whole) {
+      notes.emplace_back(
+          "Of the author's blocks, the first whole_blocks run as written, in whole clusters. Each of the other "
+          "split_blocks runs in `splits` parts, which are equal if long_part is 0.");
     }
     if (parameter.kind != Parameter::Kind::tensor_map) continue;
     const runtime::TensorMap& map = program.tensor_maps[parameter.index];

@@ -10,6 +10,7 @@
 #include "compiler/lowering/memory.h"
 #include "compiler/support/module.h"
 #include "runtime/launch/rules.h"
+#include "runtime/launch/tape.h"
 
 namespace kiln::compiler {
 
@@ -219,13 +220,13 @@ void Lowering::lower_op(Operation* op, Scope& scope) {
       })
       .Case([&](SplitOp split) {
         using enum runtime::kiln_split_field;
-        for (auto [result, field, name] : {std::tuple(split.getWhole(), kiln_whole, "whole_blocks"),
-                                           {split.getParts(), kiln_parts, "splits"},
-                                           {split.getLength(), kiln_length, "long_part"}}) {
-          const Value given =
-              emit.promise(parameter({runtime::Parameter::Kind::int32, 0, {runtime::Expr::Op::split, field}},
-                                     emit.getI32Type(), name),
-                           1);
+        for (auto [result, field] : {std::pair(split.getWhole(), kiln_whole),
+                                     {split.getParts(), kiln_parts},
+                                     {split.getLength(), kiln_length}}) {
+          const runtime::Expr value = {runtime::Expr::Op::split, field};
+          const Value given = emit.promise(parameter({runtime::Parameter::Kind::int32, 0, value}, emit.getI32Type(),
+                                                     expr_text(value, program.signature)),
+                                           1);
           set_range(given, facts_of(result).low, facts_of(result).high);
           scope.map(result, given);
         }

@@ -133,7 +133,7 @@ std::string expr_text(const Expr& expr, const Signature& signature) {
     case Op::scalar: return signature.arguments.at(expr.value).name;
     case Op::stride: return fmt::format("stride({}, {})", signature.arguments.at(expr.value).name, expr.axis);
     case Op::sm_count: return "sm_count()";
-    case Op::split: return fmt::format("split({})", expr.value);
+    case Op::split: return std::array{"whole_blocks", "split_blocks", "splits", "long_part"}.at(expr.value);
     default: break;
   }
   const auto infix = [&](const Expr& part) { return !part.operands.empty() && spelling(part.op).size() < 3; };
