@@ -119,7 +119,7 @@ class LoadedKernel {
   }
 
   int run(const nb::list& values, const nb::dict& options, bool from_dispatcher) {
-    const bool is_plain = options.size() == 0;
+    const bool is_plain = options.empty();
     const nb::object stream = is_plain ? nb::none() : options.get("stream", nb::none());
     Tensors tensors(values, stream);
     const std::vector<Arg> arguments = arguments_of(values, tensors);

@@ -84,7 +84,7 @@ class Request {
   const std::string& name() const { return name_; }
 
  private:
-  nb::object option(const char* key) const { return options_.size() == 0 ? nb::none() : options_.get(key, nb::none()); }
+  nb::object option(const char* key) const { return options_.empty() ? nb::none() : options_.get(key, nb::none()); }
 
   Device device(nb::handle name = nb::none(), nb::handle arch = nb::none()) const {
     tensors_.require_memory();
@@ -96,7 +96,7 @@ class Request {
 
   void read_options() {
     tensors_.require_memory();
-    if (options_.size() == 0) return;
+    if (options_.empty()) return;
     if (!option("device").is_none() || !option("arch").is_none() || !option("sm_count").is_none())
       how_.device = device();
     if (const nb::object params = option("params"); !params.is_none()) how_.params = params_of(params);
