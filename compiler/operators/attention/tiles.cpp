@@ -105,7 +105,9 @@ KeySplit split_keys(const Machine& machine, const AttentionProblem& problem, con
                                       tiles["block_n"] <= 4 * (problem.page > 0 ? problem.page : INT32_MAX)
                                   ? alone
                                   : places / blocks;
-  const std::int64_t filling = std::min({wanted, problem.keys / short_part, std::int64_t{most_parts}});
+  // A rest of keys gets a part too, or some parts would take twice as long.
+  const std::int64_t short_parts = problem.keys < 2 * short_part ? 1 : ceil_div(problem.keys, short_part);
+  const std::int64_t filling = std::min({wanted, short_parts, std::int64_t{most_parts}});
   // Where lengths are not known here, one long sequence must not be left to finish alone.
   const std::int64_t guarding =
       problem.page > 0 ? std::min(most_rounds * places / blocks, problem.keys / long_part) : 1;

@@ -58,6 +58,11 @@ Rows::Rows(const Params& p, bool weighted)
     edges_ = fragment(in, {lines_, 2 * skews_}, {"edges", edge_layout(p.get("threads", 128) / 32)});
     for (const auto& [i, j] : parallel(lines_, 2 * skews_)) edges_(i, j) = edge(/*of_x=*/true, i, j);
   }
+  // Where registers are plenty, the weight is on its way while the row is summed.
+  if (weighted && !looped_ && !flat && lines_ * width_ <= 8 * p.get("threads", 128)) {
+    early_weight_ = new_tile(weight_.dtype(), "weights");
+    for (const auto& [i, j] : parallel(lines_, width_)) (*early_weight_)(i, j) = weight_(j);
+  }
   if (!looped_) held_ = new_tile(f32, "held");
   if (phase_ == Phase::writing) held_ = load(chunk_);
   if (looped_ && phase_ == Phase::all && kept_ > 0) held_ = alloc_shared(in, {kept_, lines_, width_}, {.name = "held"});
@@ -171,6 +176,7 @@ void Rows::write(const Result& result) const {
   const auto store = [&](Value chunk, Tile from) {
     for (const auto& [i, j] : parallel(lines_, width_))
       element(/*of_x=*/false, chunk, i, j) = result(cast(f32, from(i, j)), i, [&, i = i, j = j] {
+        if (early_weight_) return (*early_weight_)(i, j);
         return skews_ > 1 ? weight_(head(i), place(chunk, i, j)) : weight_(place(chunk, i, j));
       });
   };

@@ -60,6 +60,7 @@ class Rows {
   Value rows_, length_, first_, chunk_;
   Value lead_, x_pitch_, out_pitch_;
   Tile held_, edges_;
+  std::optional<Tile> early_weight_;
 };
 
 }  // namespace kiln::ops

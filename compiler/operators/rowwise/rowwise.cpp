@@ -24,10 +24,12 @@ Settings tiles_for(const Machine& machine, DType type, std::int64_t rows, std::i
     const int power = static_cast<int>(std::bit_ceil(static_cast<unsigned>(max(length, 4))));
     const int step = power > least_threads * thread_elements ? power / 8 : power;
     const int width = static_cast<int>(ceil_div(max(length, 1), step)) * step;
-    const int threads = max(width / thread_elements, least_threads);
-    return {{"looped", false}, {"lines", threads * thread_elements / width},
-            {"width", width},  {"threads", threads},
-            {"kept", 0},       {"split", false}};
+    // With an SM for each row, the time is that of one thread, so each gets as little as a block allows.
+    const bool spreads = rows <= machine.sms && width > least_threads * 4;
+    const int each = !spreads ? thread_elements : power <= 4096 ? 4 : power / 1024;
+    const int threads = max(width / each, least_threads);
+    return {{"looped", false}, {"lines", threads * each / width}, {"width", width}, {"threads", threads}, {"kept", 0},
+            {"split", false}};
   }
   if (rows * 4 <= 3 * machine.sms) {
     return {{"looped", true},           {"lines", 4}, {"width", 32 * thread_elements},

@@ -194,7 +194,7 @@ TEST(PagedArguments, AreRefusedByName) {
 
 TEST(PagedPlans, SplitKeysWheneverSmsWouldIdle) {
   const Device device = Device::emulator({.sm_count = 132});
-  const auto launches = [&](std::int64_t sequences, std::int64_t keys, bool batch_invariant = false) {
+  const auto parts = [&](std::int64_t sequences, std::int64_t keys, bool batch_invariant = false) {
     const auto unreal = [](std::uintptr_t number, DType type, const Sizes& shape) {
       return TensorView(reinterpret_cast<void*>(number << 44), type, shape, Memory::host);
     };
@@ -204,12 +204,15 @@ TEST(PagedPlans, SplitKeysWheneverSmsWouldIdle) {
                          unreal(4, i32, {sequences, keys / 16}), unreal(5, i32, {sequences}),
                          {.batch_invariant = batch_invariant,
                           .call = {.device = device, .action = ops::Action::inspect, .plan = &plan}});
-    return plan.kernels.size();
+    const TensorView& merged = plan.launches.back().arguments.front().view();
+    return plan.kernels.size() == 1 ? 1 : merged.extent(0);
   };
-  EXPECT_EQ(launches(1, 4096), 2);
-  EXPECT_EQ(launches(64, 2048), 1);
-  EXPECT_EQ(launches(64, 1 << 17), 2);  // one of them may be that long
-  EXPECT_EQ(launches(1, 4096, /*batch_invariant=*/true), 1);
+  EXPECT_EQ(parts(1, 4096), 32);
+  EXPECT_EQ(parts(1, 1088), 9);
+  EXPECT_EQ(parts(1, 240), 1);
+  EXPECT_EQ(parts(64, 2048), 1);
+  EXPECT_GT(parts(64, 1 << 17), 1);  // one of them may be that long
+  EXPECT_EQ(parts(1, 4096, /*batch_invariant=*/true), 1);
 }
 
 }  // namespace

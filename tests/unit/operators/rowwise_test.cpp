@@ -131,6 +131,20 @@ TEST(RowwiseKernels, AreFewForManySizes) {
   EXPECT_EQ(choices.size(), 9);
 }
 
+TEST(RowwiseKernels, SpreadFewRowsOverMoreThreads) {
+  const Device device = Device::emulator({.sm_count = 8});
+  const auto threads = [&](int rows, int length) {
+    const Array x = device.array(f16, {rows, length});
+    ops::Plan plan;
+    ops::softmax(x, x, {{.device = device, .action = ops::Action::check, .plan = &plan}});
+    return plan.params.get("threads", 0);
+  };
+  EXPECT_EQ(threads(8, 2048), 512);
+  EXPECT_EQ(threads(9, 2048), 128);
+  EXPECT_EQ(threads(1, 5120), 640);
+  EXPECT_EQ(threads(1, 16384), 1024);
+}
+
 TEST(RowwiseArguments, AreRefusedByName) {
   const Device device = Device::reference();
   const Array x = device.array(f32, {4, 8}), out = device.array(f32, {4, 8}), weight = device.array(f32, {8});
