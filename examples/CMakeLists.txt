@@ -20,3 +20,9 @@ endforeach()
 file(GLOB hooks CONFIGURE_DEPENDS hooks/*.cpp)
 add_library(example_hooks OBJECT ${hooks})
 target_link_libraries(example_hooks PRIVATE kiln kiln_settings)
+
+# tests/python/test_llama_torch.py runs it, and builds it with aot.cpp in place of jit.cpp.
+add_executable(example_llama llama/checkpoint.cpp llama/jit.cpp llama/kernels.cpp llama/machine.cpp llama/main.cpp
+                             llama/model.cpp)
+target_link_libraries(example_llama PRIVATE kiln kiln_public_settings nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_compile_options(example_llama PRIVATE -O1)

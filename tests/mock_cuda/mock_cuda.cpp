@@ -326,6 +326,9 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
   return unless(needs_context(), [&] { std::memcpy(to, pointer(from), bytes); });
 }
 
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return cuMemcpyDtoHAsync(pointer(to), from, bytes, stream);
+}
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return unless(needs_context(), [&] { *stream = new CUstream_st; });
 }
