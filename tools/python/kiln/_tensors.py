@@ -150,7 +150,7 @@ def empty(like: Any, shape: Sequence[int], dtype: str) -> Any:
         torch = sys.modules["torch"]
         own = getattr(torch, name, None)
         # PyTorch reads separate sizes faster than a tuple.
-        made = tensor.new_empty(*shape or [()], dtype=own or torch.uint8)
+        made = tensor.new_empty(*shape or ((),), dtype=own or torch.uint8)
     else:
         usual, numpy = _own(tensor).dtype, sys.modules["numpy"]
         own = usual if usual.name == name else getattr(numpy, name.replace("bool", "bool_"), None)
