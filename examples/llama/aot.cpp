@@ -43,13 +43,12 @@ void Launches::normalize(int rows, const float* x, const Half* weight, Half* out
   LAUNCH(normalize, rows, x, weight, out);
 }
 
-void Launches::multiply(Product product, int rows, const Half* x, const Half* weights, void* out,
-                        const float* residual) const {
+void Launches::multiply(Product product, int rows, const Half* x, const Half* weights, void* out) const {
   switch (product) {
     case Product::qkv: return LAUNCH(qkv, rows, x, weights, out);
-    case Product::attended: return LAUNCH(attended, rows, x, weights, residual, out);
+    case Product::attended: return LAUNCH(attended, rows, x, weights, out);
     case Product::gate_up: return LAUNCH(gate_up, rows, x, weights, out);
-    case Product::down: return LAUNCH(down, rows, x, weights, residual, out);
+    case Product::down: return LAUNCH(down, rows, x, weights, out);
     case Product::logits: return LAUNCH(logits, rows, x, weights, out);
   }
 }

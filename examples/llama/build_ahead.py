@@ -24,7 +24,6 @@ def describe(config: dict[str, Any], batch: int, width: int) -> tuple[dict[str, 
     def gemm(n: int, k: int, out: str, more: str = "", most: int = rows) -> str:
         return f"op gemm a={t}:Mx{k} b={t}:{n}x{k}.T out={out} M={most} {more}"
 
-    residual = f"--hooks kernels.cpp epilogue=add_residual epilogue.0=f32:Mx{e}"
     cache = f"{t}:{batch * width}x{PAGE}x{g}x{d}"
     attention = f"op paged_attention q={t}:Tx{h}x{d} k={cache} v={cache} out={t}:Tx{h}x{d}"
     lines = {
@@ -33,9 +32,9 @@ def describe(config: dict[str, Any], batch: int, width: int) -> tuple[dict[str, 
         "choose": "kernels.cpp --kernel choose",
         "normalize": f"op rms_norm x=f32:Mx{e} weight={t}:{e} out={t}:Mx{e} eps={eps} M={rows}",
         "qkv": gemm((h + 2 * g) * d, e, f"{t}:Mx{(h + 2 * g) * d}"),
-        "attended": gemm(e, h * d, f"f32:Mx{e}", residual),
+        "attended": gemm(e, h * d, f"f32:Mx{e}", "beta=1"),
         "gate_up": gemm(2 * inner, e, f"{t}:Mx{inner}", "--hooks kernels.cpp epilogue=swiglu"),
-        "down": gemm(e, inner, f"f32:Mx{e}", residual),
+        "down": gemm(e, inner, f"f32:Mx{e}", "beta=1"),
         "logits": gemm(vocabulary, e, f"f32:Mx{vocabulary}", most=batch),
         "decode": f"{attention} pages=i32:Tx{width} kv_lengths=i32:T T={batch}",
         "prefill": f"{attention} pages=i32:1x{width} kv_lengths=i32:1 q_starts=i32:2 T={rows}",

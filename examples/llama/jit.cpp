@@ -8,7 +8,6 @@
 using namespace kiln;
 
 Value swiglu(Value gate, Value up);
-Value add_residual(Value x, ops::Row i, ops::Column j, Tensor residual);
 Kernel embed(const Params& p);
 Kernel rotate(const Params& p);
 Kernel choose();
@@ -78,21 +77,19 @@ void Launches::normalize(int rows, const float* x, const Half* weight, Half* out
                 c.view(out, {rows, config.hidden}), config.epsilon, {c.call});
 }
 
-void Launches::multiply(Product product, int rows, const Half* x, const Half* weights, void* out,
-                        const float* residual) const {
+void Launches::multiply(Product product, int rows, const Half* x, const Half* weights, void* out) const {
   const Compiled& c = *compiled_;
-  const auto gemm = [&](int n, int k, DType result, const ops::Hook& epilogue = {}) {
-    ops::DenseGemmOptions options = {.epilogue = epilogue, .call = c.call};
+  const auto gemm = [&](int n, int k, DType result, ops::DenseGemmOptions options = {}) {
+    options.call = c.call;
     options.call.params = c.tiles(rows, n, k);
     ops::gemm(c.view(x, {rows, k}), c.view(weights, {n, k}).transposed(),
               c.view(out, result, {rows, product == Product::gate_up ? n / 2 : n}), options);
   };
-  const auto added = [&] { return ops::Hook(add_residual)(c.view(residual, f32, {rows, config.hidden})); };
   switch (product) {
     case Product::qkv: return gemm(config.qkv(), config.hidden, c.type);
-    case Product::attended: return gemm(config.hidden, config.heads * config.head_size, f32, added());
-    case Product::gate_up: return gemm(2 * config.inner, config.hidden, c.type, swiglu);
-    case Product::down: return gemm(config.hidden, config.inner, f32, added());
+    case Product::attended: return gemm(config.hidden, config.heads * config.head_size, f32, {.beta = 1});
+    case Product::gate_up: return gemm(2 * config.inner, config.hidden, c.type, {.epilogue = swiglu});
+    case Product::down: return gemm(config.hidden, config.inner, f32, {.beta = 1});
     case Product::logits: return gemm(config.vocabulary, config.hidden, f32);
   }
 }

@@ -1,4 +1,4 @@
-// The model's own kernels, and its hooks. Sequence b has lengths(b) tokens, and a step takes the last T / B of each.
+// The model's own kernels, and its hook. Sequence b has lengths(b) tokens, and a step takes the last T / B of each.
 #include <kiln/ops.h>
 
 #include <limits>
@@ -8,9 +8,6 @@ using namespace kiln;
 
 Value swiglu(Value gate, Value up) { return gate * sigmoid(gate) * up; }
 KILN_EXPORT_HOOK(swiglu);
-
-Value add_residual(Value x, ops::Row i, ops::Column j, Tensor residual) { return x + residual(i, j); }
-KILN_EXPORT_HOOK(add_residual);
 
 // Finds what all layers need of each token: its row of the embedding, its slot in the cache and its rotations.
 Kernel embed(const Params& p) {

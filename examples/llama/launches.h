@@ -30,7 +30,7 @@ struct Cache {
   Half *keys, *values;  // (cache_pages, page_size, kv_heads, head_size)
 };
 
-/// `attended` and `down` add a residual, and `gate_up` ends in SwiGLU.
+/// `attended` and `down` add to the residual stream, and `gate_up` ends in SwiGLU.
 enum class Product : std::uint8_t { qkv, attended, gate_up, down, logits };
 
 class Launches {
@@ -41,8 +41,7 @@ class Launches {
 
   void embed(const Step& step, const float* frequencies, const Half* table, float* x) const;
   void normalize(int rows, const float* x, const Half* weight, Half* out) const;
-  void multiply(Product product, int rows, const Half* x, const Half* weights, void* out,
-                const float* residual = nullptr) const;
+  void multiply(Product product, int rows, const Half* x, const Half* weights, void* out) const;
   void rotate(const Step& step, const Half* qkv, Half* q, Cache cache) const;
   void attend(const Step& step, const Half* q, Cache cache, Half* out) const;
   void choose(const Step& step, const float* logits, std::uint64_t* tally) const;

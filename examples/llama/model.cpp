@@ -67,7 +67,6 @@ Batch::Batch(Launches& launches, const Weights& weights, std::vector<Tokens> pro
   all_.turns = machine.allocate<float>(rows * c.head_size);
   starts_ = machine.allocate<int>(2);
   x_ = machine.allocate<float>(rows * c.hidden);
-  midway_ = machine.allocate<float>(rows * c.hidden);
   normed_ = machine.allocate<Half>(rows * c.hidden);
   qkv_ = machine.allocate<Half>(rows * c.qkv());
   q_ = machine.allocate<Half>(rows * c.heads * c.head_size);
@@ -85,10 +84,10 @@ void Batch::run_layers(const Step& step) {
     launches_.multiply(Product::qkv, step.rows, normed_, layer.qkv, qkv_);
     launches_.rotate(step, qkv_, q_, caches_[i]);
     launches_.attend(step, q_, caches_[i], attended_);
-    launches_.multiply(Product::attended, step.rows, attended_, layer.attended, midway_, x_);
-    launches_.normalize(step.rows, midway_, layer.mlp_norm, normed_);
+    launches_.multiply(Product::attended, step.rows, attended_, layer.attended, x_);
+    launches_.normalize(step.rows, x_, layer.mlp_norm, normed_);
     launches_.multiply(Product::gate_up, step.rows, normed_, layer.gate_up, gated_);
-    launches_.multiply(Product::down, step.rows, gated_, layer.down, x_, midway_);
+    launches_.multiply(Product::down, step.rows, gated_, layer.down, x_);
   }
 }
 

@@ -43,7 +43,7 @@ class Batch {
   Step all_{};
   std::vector<Cache> caches_;
   int* starts_;
-  float *x_, *midway_, *logits_;  // the residual stream stays in f32
+  float *x_, *logits_;  // the residual stream stays in f32
   Half *normed_, *qkv_, *q_, *attended_, *gated_;
   std::uint64_t* tally_;
 };

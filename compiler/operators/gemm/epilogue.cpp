@@ -117,9 +117,6 @@ void Epilogue::store(const Tiling& tiling, const Tile& sums, Value batch, Value 
   const Value alpha = alpha_tensor_ ? Value((*alpha_tensor_)(0)) : alpha_;
   // Integers wrap, as their sums do.
   const auto term = [&](Value value) { return cast(type_ == i32 ? u32 : type_, value); };
-  // A hook's load cannot pass a store. Where a thread has few results, it finds them all before it stores the first.
-  const bool holds = hook_ && !accumulates_ && tiling.gate_run == 0 && tiling.m * tiling.n <= 4 * tiling.threads;
-  const Tile held = holds ? fragment(out.dtype(), sums.shape(), {"results"}) : Tile();
   tiling.for_each_result(sums, [&](const std::vector<Value>& own, Value i, Value j) {
     Offer offer = {.batch = batch, .row = row + i, .column = column + j};
     for (const Value& sum : own) {
@@ -131,10 +128,8 @@ void Epilogue::store(const Tiling& tiling, const Tile& sums, Value batch, Value 
                                                : bias_(offer.column));
       offer.values.push_back(cast(type_, result));
     }
-    const Value result = hook_ ? hook_(offer) : offer.values[0];
-    (!holds ? out(offer.row, offer.column) : tiling.swapped ? held(j, i) : held(i, j)) = result;
+    out(offer.row, offer.column) = hook_ ? hook_(offer) : offer.values[0];
   });
-  if (holds) tiling.for_each(held, [&](Value result, Value i, Value j) { out(row + i, column + j) = result; });
 }
 
 }  // namespace kiln::ops
