@@ -19,8 +19,8 @@ using runtime::Expr;
 using Values = std::vector<std::int64_t>;
 using Target = jit::LibraryBuilder::Target;
 
-// A lone size gets the operator's own choice up to the first of these. Beyond it, it keeps the choice for the second.
-constexpr std::int64_t chosen_sizes = 16384, large_size = 65536, default_limit = 1 << 24;
+// A lone size gets the operator's own choice up to the first of these, and keeps that one beyond.
+constexpr std::int64_t chosen_sizes = 65536, default_limit = 1 << 24;
 constexpr int most_sizes = 4, most_samples = 1 << 21;
 
 std::int64_t value_of(const Expr& expr, const Values& sizes) {
@@ -71,8 +71,7 @@ class Tabulator {
   }
 
   runtime::aot::Table tabulate() {
-    if (limits_.size() == 1 && limits_[0] > chosen_sizes)
-      large_ = plan_for({std::min(limits_[0], large_size)}, call_.params).params;
+    if (limits_.size() == 1 && limits_[0] > chosen_sizes) large_ = plan_for({chosen_sizes}, call_.params).params;
     // Smaller sizes may be refused, but a mistake in the call must not pass for that.
     sample_of(plan_at(limits_));
 

@@ -94,9 +94,19 @@ TEST_F(Exported, AProductChoosesByItsRowsAsTheRuntimeDoes) {
   on_other_context(2, [&] { EXPECT_EQ(launch(Size{5}, place(0), place(1), place(2), place(3)), "success"); });
 }
 
+TEST_F(Exported, AProductOfManyRowsStillChoosesAsTheRuntimeDoes) {
+  load("op gemm a=f16:Mx14336 b=f16:256x14336.T out=f16:Mx256 --sm-count 6");
+  for (Size m = 65536; m > 0; m -= 997) {
+    const auto direct = [&](const ops::CallOptions& call) {
+      ops::gemm(at(0, f16, {m, 14336}), at(1, f16, {256, 14336}).transposed(), at(2, f16, {m, 256}), {.call = call});
+    };
+    expect_same(direct, m, place(0), place(1), place(2));
+  }
+}
+
 TEST_F(Exported, LongRowsKeepTheirTemporariesAndMayBeInPlace) {
   load("op softmax x=f32:Mx20000 out=x --sm-count 6 --arch sm_80,sm_90a");
-  for (const Size m : {1, 2, 3, 4, 5, 16384, 16385, 99999}) {
+  for (const Size m : {1, 2, 3, 4, 5, 65536, 65537, 99999}) {
     const TensorView x = at(0, f32, {m, 20000});
     expect_same([&](const ops::CallOptions& call) { ops::softmax(x, x, {call}); }, m, place(0));
   }
