@@ -38,10 +38,11 @@ Expression infix(const Expression& left, StringRef symbol, const Expression& rig
                                                             : bitwise;
   // Brackets stay wherever a reader would have to look the precedence up.
   const auto loosest = own == sum ? product : own == comparison ? sum : own > comparison ? comparison : unary;
-  if (own > comparison && right.binding == own)
-    return {within(left, left.binding == own ? own : loosest) + " " + symbol.str() + " " + right.text, own};
-  const bool chains = left.binding == own && own != bitwise && own != comparison;
-  return {(chains ? left.text : within(left, loosest)) + " " + symbol.str() + " " + within(right, loosest), own};
+  const bool is_logical = own > comparison, chains = is_logical || own == product || own == sum;
+  const auto side = [&](const Expression& operand, bool may_chain) {
+    return may_chain && operand.binding == own ? operand.text : within(operand, loosest);
+  };
+  return {side(left, chains) + " " + symbol.str() + " " + side(right, is_logical), own};
 }
 
 Expression literal(TypedAttr value) {

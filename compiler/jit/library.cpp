@@ -282,10 +282,4 @@ Library LibraryBuilder::finish() {
   return {library_.name, header_text(library_), source_text(library_)};
 }
 
-Library build_library(const Kernel& kernel, const LibraryOptions& options) {
-  LibraryBuilder builder(options);
-  builder.add([&](const Params&) { return kernel; });
-  return builder.finish();
-}
-
 }  // namespace kiln::jit

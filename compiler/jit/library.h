@@ -71,7 +71,4 @@ class LibraryBuilder {
   runtime::aot::Library library_;
 };
 
-/// Of one kernel.
-Library build_library(const Kernel& kernel, const LibraryOptions& options);
-
 }  // namespace kiln::jit

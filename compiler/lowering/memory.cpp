@@ -116,8 +116,7 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
   if (described) {
     const std::string element = simt::spelling(element_);
     const Int address = emit_(scope[described.getAddress()]);
-    pointer_ = emit_.compute("pointer_at<" + element + ">", address.value,
-                             simt::OpaqueType::get(emit_.getContext(), element + "*"));
+    pointer_ = emit_.compute("pointer_at<" + element + ">", address.value, emit_.opaque(element + "*"));
     if (count_ > 1) aligned_ = is_multiple(address, count_ * bits_of(access_.memory) / 8);
   } else {
     pointer_ = lowering_.pointer_to(cast<tile::TensorOp>(root));

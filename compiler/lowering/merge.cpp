@@ -133,8 +133,8 @@ class MemoryMerge {
   Value workspace(int from_end, const std::string& element) {
     const auto& arguments = lowering_.program.signature.arguments;
     const int index = static_cast<int>(arguments.size()) - from_end;
-    return lowering_.parameter({runtime::Parameter::Kind::pointer, index},
-                               simt::OpaqueType::get(emit_.getContext(), element + "*"), arguments[index].name);
+    return lowering_.parameter({runtime::Parameter::Kind::pointer, index}, emit_.opaque(element + "*"),
+                               arguments[index].name);
   }
 
   Int start_of(Int part) { return (slot_.wide() * count_ + part) * size_; }

@@ -111,8 +111,7 @@ void lower_check(Lowering& lowering, tile::CheckOp check, Scope& scope) {
                             emit.number(check.getHigh(), value.getType())};
   // With any call of printf in a kernel, ptxas makes each wgmma wait for the one before.
   if (lowering.has_wgmma) {
-    values.push_back(lowering.parameter({runtime::Parameter::Kind::last_words},
-                                        simt::OpaqueType::get(emit.getContext(), "char*"), "last_words"));
+    values.push_back(lowering.parameter({runtime::Parameter::Kind::last_words}, emit.opaque("char*"), "last_words"));
   }
   emit.when(scope.iteration() ? scope.iteration()->inside : emit.truth(true), [&] {
     call_with_text(lowering, lowering.has_wgmma ? "check_range_quietly" : "check_range",

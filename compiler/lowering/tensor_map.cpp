@@ -48,8 +48,7 @@ MappedTensor::MappedTensor(Lowering& lowering, Scope& scope, const Transfer& tra
   });
   const int index = static_cast<int>(same - maps.begin());
   if (same == maps.end()) maps.push_back(map);
-  map_ = lowering.parameter({runtime::Parameter::Kind::tensor_map, index},
-                            simt::OpaqueType::get(emit_.getContext(), "KILN_MAP"),
+  map_ = lowering.parameter({runtime::Parameter::Kind::tensor_map, index}, emit_.opaque("KILN_MAP"),
                             name_of(transfer.tensor) + (edge_axis >= 0 ? "_edge" : "_map"));
 }
 

@@ -39,8 +39,7 @@ Value Lowering::take_ticket(scf::ForOp loop, Int turn, Scope& scope) {
     const Value drawn = emit.variable(emit.getI32Type(), "drawn", first);
     emit.when(alone ? emit.truth(true) : equal(thread, 0), [&] {
       const int index = static_cast<int>(program.signature.arguments.size()) - 1;
-      const Value counter = parameter({runtime::Parameter::Kind::pointer, index},
-                                      simt::OpaqueType::get(emit.getContext(), "i64*"), "tickets");
+      const Value counter = parameter({runtime::Parameter::Kind::pointer, index}, emit.opaque("i64*"), "tickets");
       // Each piece of work is followed by one draw, and the last leaves the counter at zero.
       emit.when(turn > 0, [&] {
         emit.set(drawn, emit(emit.call("number_arrival", {counter, emit.number(0), total}, emit.getI32Type())) +

@@ -33,11 +33,15 @@ void drop_unused(simt::KernelOp function) {
   }
 }
 
+void replace_keeping_name(Operation* op, Value value) {
+  if (auto name = dyn_cast<NameLoc>(op->getLoc()); name && value.getDefiningOp())
+    named(value, name.getName().getValue());
+  op->getResult(0).replaceAllUsesWith(value);
+}
+
 void drop_promises(simt::KernelOp function) {
   for (tile::MultipleOp promise : collect<tile::MultipleOp>(function)) {
-    if (auto name = dyn_cast<NameLoc>(promise.getLoc()); name && promise.getValue().getDefiningOp())
-      named(promise.getValue(), name.getName().getValue());
-    promise.replaceAllUsesWith(promise.getValue());
+    replace_keeping_name(promise, promise.getValue());
     promise.erase();
   }
 }
@@ -91,11 +95,7 @@ Value shorter_form(Operation* op) {
 
 void shorten_arithmetic(simt::KernelOp function) {
   for (Operation* op : collect<Operation*>(function)) {
-    const Value shorter = shorter_form(op);
-    if (!shorter) continue;
-    if (auto name = dyn_cast<NameLoc>(op->getLoc()); name && shorter.getDefiningOp())
-      named(shorter, name.getName().getValue());
-    op->getResult(0).replaceAllUsesWith(shorter);
+    if (const Value shorter = shorter_form(op)) replace_keeping_name(op, shorter);
   }
 }
 

@@ -1,9 +1,9 @@
 // Every identifier names a kernel, an argument and a tile, whatever CUDA, PTX, C or the prelude have taken.
 #include <fstream>
 
-#include "compiler/jit/library.h"
 #include "compiler/prelude/pieces.h"
 #include "tests/support/host.h"
+#include "tests/support/library.h"
 
 namespace kiln::testing_host {
 namespace {

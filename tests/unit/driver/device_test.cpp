@@ -5,8 +5,8 @@
 #include <array>
 
 #include "compiler/jit/compilation.h"
-#include "compiler/jit/library.h"
 #include "runtime/launch/rules.h"
+#include "tests/support/library.h"
 #include "tests/unit/driver/launches.h"
 
 namespace kiln::testing_host {

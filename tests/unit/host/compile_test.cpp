@@ -3,8 +3,8 @@
 
 #include "compiler/jit/compilation.h"
 #include "compiler/jit/kernel_file.h"
-#include "compiler/jit/library.h"
 #include "tests/support/host.h"
+#include "tests/support/library.h"
 
 namespace kiln::testing_host {
 namespace {

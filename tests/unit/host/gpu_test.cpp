@@ -4,9 +4,9 @@
 #include <array>
 #include <fstream>
 
-#include "compiler/jit/library.h"
 #include "runtime/cuda/driver.h"
 #include "tests/support/host.h"
+#include "tests/support/library.h"
 
 namespace kiln::testing_host {
 namespace {
