@@ -146,7 +146,9 @@ void launch_rows(std::string_view name, KernelMaker make, const TensorView& give
     if (!in_place) arguments.emplace_back(flat ? flat->out : out);
     if (split) {
       const std::int64_t chunks = ceil_div(ceil_div(length, tiles["width"]), tiles["lines"]);
-      arguments.emplace_back(launcher.temporary(f32, {rows / max(x.extent(-2), 1), x.extent(-2), 2, chunks}));
+      std::int64_t matrices = 1;
+      for (int axis = 0; axis < x.rank() - 2; ++axis) matrices *= x.extent(axis);
+      arguments.emplace_back(launcher.temporary(f32, {matrices, x.extent(-2), 2, chunks}));
     }
     if (weight) arguments.emplace_back(eps);
     if (split) launcher.launch(make, settings + Settings{{"phase", static_cast<int>(Phase::measuring)}}, arguments);

@@ -99,8 +99,11 @@ TEST_P(Rowwise, TakesAnyRankAndStrides) {
   check(vector, vector);
   const Array dense = device().array(f32, {2, 3, 5, 40});
   check(dense, dense);
-  check(blank(f32, {0, 40}), blank(f32, {0, 40}));
-  check(blank(f32, {3, 0}), blank(f32, {3, 0}));
+}
+
+TEST_P(Rowwise, TakesEmptySizes) {
+  for (const Sizes& extents : {Sizes{0, 40}, Sizes{3, 0}, Sizes{0, 20'000}, Sizes{3, 0, 20'000}, Sizes{0, 3, 20'000}})
+    check(blank(f32, extents), blank(f32, extents));
 }
 
 TEST_P(Rowwise, SoftmaxTakesInfinitiesAndHugeValues) {
