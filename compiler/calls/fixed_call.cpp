@@ -1,9 +1,11 @@
 #include "compiler/calls/fixed_call.h"
 
 #include <fmt/format.h>
+#include <kiln/arithmetic.h>
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "compiler/calls/pieces.h"
@@ -29,15 +31,35 @@ std::int64_t value_of(const Expr& expr, const Values& sizes) {
                              value_of(expr.operands[1], sizes));
 }
 
+// The step by which a size leaves the alignment of every row as it was. Plans often repeat with it.
+std::int64_t period_of(const FixedCall& call, std::size_t size) {
+  constexpr std::int64_t aligned_bits = 128;
+  Values ones(call.sizes.size(), 1), more = ones;
+  ++more[size];
+  std::int64_t period = 1;
+  for (const FixedCall::Tensor& tensor : call.tensors) {
+    for (std::size_t axis = 0; axis < tensor.strides.size(); ++axis) {
+      const bool is_row = value_of(tensor.strides[axis], ones) == 1 && value_of(tensor.strides[axis], more) == 1;
+      const Expr& length = is_row ? tensor.extents[axis] : tensor.strides[axis];
+      const std::int64_t bits = (value_of(length, more) - value_of(length, ones)) * bit_width(tensor.type);
+      period = std::max(period, aligned_bits / std::gcd(aligned_bits, bits));
+    }
+  }
+  return period;
+}
+
 // Of several sizes, the smallest are tried at every value, as far as a part of the samples goes.
-std::vector<Range> ranges_of(const Values& limits) {
-  if (limits.size() == 1) return {{limits[0], chosen_sizes}};
-  constexpr double sampled = 20;  // about the samples of a size that changes nothing
+std::vector<Range> ranges_of(const FixedCall& call, const Values& limits) {
+  constexpr std::int64_t sampled = 20;  // about the samples of a series that changes nothing
   std::vector<Range> ranges;
-  for (const std::int64_t limit : limits) {
+  for (std::size_t size = 0; size < limits.size(); ++size)
+    ranges.push_back({limits[size], chosen_sizes, period_of(call, size)});
+  if (ranges.size() == 1) return ranges;
+  for (Range& range : ranges) {
     double samples = 1;
-    for (const std::int64_t other : limits) samples *= other <= limit ? static_cast<double>(other) : sampled;
-    ranges.push_back({limit, samples * 4 <= most_samples ? limit : 0});
+    for (const Range& other : ranges)
+      samples *= static_cast<double>(other.last <= range.last ? other.last : sampled * other.period);
+    range.tried = samples * 4 <= most_samples ? range.last : 0;
   }
   return ranges;
 }
@@ -60,6 +82,7 @@ class Tabulator {
   Tabulator(const FixedCall& call, const Values& limits, const Target& target, jit::LibraryBuilder& library)
       : call_(call),
         limits_(limits),
+        ranges_(ranges_of(call, limits)),
         target_(target),
         library_(library),
         device_(Device::emulator(
@@ -71,16 +94,16 @@ class Tabulator {
   }
 
   runtime::aot::Table tabulate() {
-    if (limits_.size() == 1 && limits_[0] > chosen_sizes) large_ = plan_for({chosen_sizes}, call_.params).params;
     // Smaller sizes may be refused, but a mistake in the call must not pass for that.
     sample_of(plan_at(limits_));
 
     runtime::aot::Table table;
+    for (const Range& range : ranges_) table.periods.push_back(range.period);
     Pool<std::uint32_t> plans = {table.numbers};
     Pool<std::uint64_t> factors = {table.factors};
     const int terms = 1 << limits_.size();
     std::map<std::int64_t, int> used;  // the places in the table's kernels
-    for (Piece& piece : fit_pieces(ranges_of(limits_), [&](const Values& sizes) { return sample_at(sizes); })) {
+    for (Piece& piece : fit_pieces(ranges_, [&](const Values& sizes) { return sample_at(sizes); })) {
       const Values& form = piece.sample.form;
       if (form.empty()) continue;
       table.most_temporaries = std::max(table.most_temporaries, static_cast<int>(form[0]));
@@ -114,8 +137,16 @@ class Tabulator {
     return plan;
   }
 
-  Plan plan_at(const Values& sizes) const {
-    Plan plan = plan_for(sizes, large_ && sizes[0] > chosen_sizes ? *large_ : call_.params);
+  // A lone size beyond the chosen ones keeps the choice of the last with its remainder.
+  const Params& params_at(const Values& sizes) {
+    if (sizes.size() != 1 || sizes[0] <= chosen_sizes) return call_.params;
+    const std::int64_t period = ranges_[0].period, last = sizes[0] - ceil_div(sizes[0] - chosen_sizes, period) * period;
+    if (!large_.contains(last)) large_[last] = plan_for({last}, call_.params).params;
+    return large_[last];
+  }
+
+  Plan plan_at(const Values& sizes) {
+    Plan plan = plan_for(sizes, params_at(sizes));
     const auto record = records_.find(plan.shape);
     if (record == records_.end() || !plan.takes_records || !call_.params.given().empty()) return plan;
     return plan_for(sizes, record->second);
@@ -207,12 +238,13 @@ class Tabulator {
 
   const FixedCall& call_;
   const Values& limits_;
+  std::vector<Range> ranges_;
   const Target& target_;
   jit::LibraryBuilder& library_;
   Device device_;
   std::map<std::string, Params> records_;  // by shape
   std::vector<int> places_;                // of each tensor among the C function's, unless it shares another's memory
-  std::optional<Params> large_;
+  std::map<std::int64_t, Params> large_;
   std::vector<Known> kernels_;
   int samples_ = 0;
 };

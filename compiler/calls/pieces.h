@@ -14,8 +14,9 @@ struct Sample {
 };
 
 struct Piece {
-  std::vector<std::int64_t> box;  // the first and the last value of each size
-  /// Each number has become its factors, modulo 2^64. Factor i goes with the sizes whose bits are set in i.
+  std::vector<std::int64_t> box;  // the first and the last value of each size, which goes in steps of its period
+  /// Each number has become its factors, modulo 2^64. Factor i goes with size / period for the sizes whose bits are
+  /// set in i.
   Sample sample;
 };
 
@@ -23,9 +24,12 @@ struct Range {
   std::int64_t last = 0;
   /// Each value up to here is tried. Beyond it, a box is trusted if both ends and a doubling series between them agree.
   std::int64_t tried = 0;
+  /// Values with different remainders by it share no box. That suits a function whose form repeats.
+  std::int64_t period = 1;
 };
 
-/// The boxes that cover all sizes from 0 to their `last`, in sorted order. The function may throw, to give up.
+/// The boxes that cover all sizes from 0 to their `last`, sorted by each size's remainder and then its value. The
+/// function may throw, to give up.
 std::vector<Piece> fit_pieces(const std::vector<Range>& ranges,
                               const std::function<Sample(const std::vector<std::int64_t>& sizes)>& function);
 

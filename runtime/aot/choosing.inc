@@ -31,14 +31,14 @@ KILN_API int kiln_choose(struct kiln_call* call, const struct kiln_choice* choic
   return taken != NULL ? kiln_measure(call) : status;
 }
 
-/* The next of a plan's numbers. Each has a factor for every product of distinct sizes. */
+/* The next of a plan's numbers. Each has a factor for every product of distinct sizes, counted in periods. */
 static int64_t kiln_next(const struct kiln_operation* operation, const uint32_t** plan) {
   const struct kiln_call* outer = &operation->outer;
   const uint64_t* factors = operation->tables->factors + *(*plan)++;
   uint64_t sum = 0;
   for (unsigned sizes = 0; sizes < 1u << outer->kernel->dim_count; ++sizes) {
     uint64_t term = factors[sizes];
-    for (int size = 0; sizes >> size != 0; ++size) term *= sizes >> size & 1 ? (uint64_t)outer->dim[size] : 1;
+    for (int size = 0; sizes >> size != 0; ++size) term *= sizes >> size & 1 ? (uint64_t)operation->steps[size] : 1;
     sum += term;
   }
   return (int64_t)sum;
@@ -49,10 +49,14 @@ static const uint32_t* kiln_plan_in(const struct kiln_table* table, const struct
   for (int low = 0, high = table->row_count; low < high;) {
     const int middle = low + (high - low) / 2;
     const int64_t* row = table->rows + middle * (2 * count + 1);
-    int size = 0;
-    while (size < count && row[2 * size] <= outer->dim[size] && outer->dim[size] <= row[2 * size + 1]) ++size;
-    if (size == count) return table->numbers + row[2 * count];
-    if (outer->dim[size] < row[2 * size]) high = middle; else low = middle + 1;
+    int64_t order = 0;
+    for (int size = 0; size < count && order == 0; ++size) {
+      const int64_t dim = outer->dim[size], first = row[2 * size], last = row[2 * size + 1];
+      order = dim % table->periods[size] - first % table->periods[size];
+      if (order == 0) order = (dim > last) - (dim < first);
+    }
+    if (order == 0) return table->numbers + row[2 * count];
+    if (order < 0) high = middle; else low = middle + 1;
   }
   return NULL;
 }
@@ -87,6 +91,9 @@ static int kiln_walk_plan(struct kiln_operation* operation, enum kiln_walk walk,
   const uint32_t* plan = kiln_plan_in(operation->tables, outer);
   int64_t used = 0, most = 0;
   if (plan == NULL) return kiln_no_plan;
+  for (int size = 0; size < outer->kernel->dim_count; ++size) {
+    operation->steps[size] = outer->dim[size] / operation->tables->periods[size];
+  }
   for (int64_t index = 0, count = kiln_next(operation, &plan); index < count; ++index) {
     operation->temporaries[index] = workspace + used;
     used += (kiln_next(operation, &plan) + 255) / 256 * 256;

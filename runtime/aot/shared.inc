@@ -73,9 +73,11 @@ struct kiln_choice {
 };
 
 /* An operator's plans for one target. A row has the first and the last value of each size, and where its plan starts
- * in `numbers`. The rows are sorted. runtime/aot/library.h says what a plan holds. */
+ * in `numbers`. A size goes in steps of its period. The rows are sorted by each size's remainder, and then its value.
+ * runtime/aot/library.h says what a plan holds. */
 struct kiln_table {
   int row_count;
+  const int64_t* periods;
   const int64_t* rows;
   const uint32_t* numbers;
   const uint64_t* factors;
@@ -88,6 +90,7 @@ struct kiln_operation {
   int table_count;
   const struct kiln_table* tables;
   int64_t* temporaries;
+  int64_t steps[KILN_MAX_RANK]; /* each size over its period */
 };
 
 KILN_API void kiln_split(struct kiln_call* call, const struct kiln_work* work, int64_t asked);

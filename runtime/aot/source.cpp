@@ -73,11 +73,12 @@ class Writer : CWriter {
       const std::string name = fmt::format("{}_{}", prefix_, all.size());
       std::vector<std::string> kernels;
       std::ranges::transform(table.kernels, std::back_inserter(kernels), [](int at) { return "&" + kernel_name(at); });
+      array("const int64_t", name + "_periods", table.periods);
       array("const int64_t", name + "_rows", table.rows);
       array("const uint32_t", name + "_numbers", table.numbers);
       array("const uint64_t", name + "_factors", table.factors, "u");
       array("const struct kiln_kernel* const", name + "_kernels", kernels);
-      all.push_back(fmt::format("{{{1}, {0}_rows, {0}_numbers, {0}_factors, {0}_kernels}}", name,
+      all.push_back(fmt::format("{{{1}, {0}_periods, {0}_rows, {0}_numbers, {0}_factors, {0}_kernels}}", name,
                                 table.rows.size() / (2 * exported.signature.dims.size() + 1)));
     }
     line("static const struct kiln_table {}_tables[] = {{{}}};\n", prefix_, fmt::join(all, ",\n    "));

@@ -116,6 +116,36 @@ TEST_F(Exported, LongRowsKeepTheirTemporariesAndMayBeInPlace) {
   EXPECT_EQ(mock::state().launches, launches + 2);
 }
 
+TEST_F(Exported, ADepthMayBeOpenThoughItChangesTheRowsAlignment) {
+  load("op gemm a=f16:64xK b=f16:64xK.T out=f16:64x64 --sm-count 6");
+  const auto product = [&](Size k, const ops::CallOptions& call) {
+    ops::gemm(at(0, f16, {64, k}), at(1, f16, {64, k}).transposed(), at(2, f16, {64, 64}), {.call = call});
+  };
+  for (Size k = 1; k <= 65536; k += 1 + k / 50)
+    expect_same([&](const ops::CallOptions& call) { product(k, call); }, k, place(0), place(1), place(2));
+  for (Size remainder = 1; remainder <= 8; ++remainder) {
+    ops::Plan last;
+    product(65528 + remainder, {.action = ops::Action::check, .plan = &last});
+    const auto direct = [&](ops::CallOptions call) {
+      call.params = last.params;
+      product(1000000 + remainder, call);
+    };
+    expect_same(direct, 1000000 + remainder, place(0), place(1), place(2));
+  }
+}
+
+TEST_F(Exported, RowsMayBeOfAnyNumberAndLength) {
+  load("op softmax x=f32:MxN out=x M=800 N=900 --sm-count 6");
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    const Size m = random() % 801, n = random() % 901;
+    const TensorView x = at(0, f32, {m, n});
+    expect_same([&](const ops::CallOptions& call) { ops::softmax(x, x, {call}); }, m, n, place(0));
+  }
+  EXPECT_THAT(launch(Size{1}, Size{901}, place(0)), HasSubstr("above its limit"));
+  EXPECT_THAT(launch(Size{801}, Size{3}, place(0)), HasSubstr("above its limit"));
+}
+
 TEST_F(Exported, AttentionTakesSeveralSizes) {
   load(
       "op paged_attention q=f16:Bx4x64 k=f16:Px16x1x64 v=k:Px16x1x32 out=f16:Bx4x32 pages=i32:BxW kv_lengths=i32:B "

@@ -28,5 +28,15 @@ TEST(Pieces, MissNoLoneValueThatIsTried) {
   EXPECT_THAT(pieces[1].box, ElementsAre(377, 377));
 }
 
+TEST(Pieces, AFormThatRepeatsTakesABoxForEachRemainder) {
+  const std::vector<Piece> pieces = fit_pieces({{.last = 1 << 20, .period = 4}}, [](const Values& sizes) {
+    return Sample{{sizes[0] % 4 == 0}, {static_cast<std::uint64_t>(7 + 3 * sizes[0])}};
+  });
+  ASSERT_EQ(pieces.size(), 4);
+  EXPECT_THAT(pieces[0].box, ElementsAre(0, 1 << 20));
+  EXPECT_THAT(pieces[3].box, ElementsAre(3, (1 << 20) - 1));
+  EXPECT_THAT(pieces[3].sample.numbers, ElementsAre(7 + 3 * 3, 3 * 4));
+}
+
 }  // namespace
 }  // namespace kiln::ops
