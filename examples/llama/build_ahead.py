@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-PAGE, MOST_ROWS = 64, 2048  # as in launches.h
+PAGE, MOST_ROWS = 64, 2048
 
 
 def describe(config: dict[str, Any], batch: int, width: int) -> tuple[dict[str, list[str]], str]:
@@ -39,8 +39,9 @@ def describe(config: dict[str, Any], batch: int, width: int) -> tuple[dict[str, 
         "decode": f"{attention} pages=i32:Tx{width} kv_lengths=i32:T T={batch}",
         "prefill": f"{attention} pages=i32:1x{width} kv_lengths=i32:1 q_starts=i32:2 T={rows}",
     }
-    includes = "".join(f'#include "{name}.h"\n' for name in ("checkpoint", *lines))
+    includes = "".join(f'#include "{name}.h"\n' for name in ("launches", *lines))
     header = f"""{includes}namespace llama::exported {{
+static_assert(page_size == {PAGE} && most_rows == {MOST_ROWS}, "build_ahead.py must follow launches.h");
 constexpr int batch = {batch}, width = {width};
 const Config config = {{.hidden = {e}, .inner = {inner}, .heads = {h}, .kv_heads = {g}, .head_size = {d},
                        .vocabulary = {vocabulary}, .epsilon = {float(eps)}, .is_f16 = {str(t == "f16").lower()}}};

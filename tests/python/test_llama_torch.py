@@ -193,6 +193,14 @@ def test_builds_and_launches_without_libkiln(folder, ahead):
     assert "built for a model of other sizes" in refusal(folder, "--prompt", "1", "--count", "1", **ahead)
 
 
+@pytest.mark.skipif(not shutil.which("clang-tidy-22"), reason="needs clang-tidy")
+def test_the_linter_passes_the_file_that_needs_generated_headers(ahead):
+    folder = ROOT / "examples/llama"
+    flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{folder}", f"-isystem{ahead['program'].parent}"]
+    done = run("--quiet", folder / "aot.cpp", "--", *flags, program="clang-tidy-22")
+    assert done.returncode == 0, done.stdout
+
+
 @pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 def test_gives_the_same_tokens_without_libkiln(original, ahead):
     assert check(original, **ahead) == generate(original)
