@@ -59,6 +59,7 @@ Expression literal(TypedAttr value) {
   if (type != f32 && type != f64) return {fmt::format("{}{{{:#x}}}", name, bits)};
   const double number = decode_value(type, bits);
   if (type == f32 && std::isinf(number)) return {number < 0 ? "-infinity" : "infinity", unary};
+  if (type == f32 && bits == 0x7fc00000) return {"KILN_NAN"};
   if (!std::isfinite(number)) return {fmt::format("bitcast<{}>({:#x}{})", name, bits, type == f64 ? "ULL" : "U")};
   std::string text = type == f32 ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
@@ -134,7 +135,7 @@ class Integers {
 std::optional<Expression> integer_expression(Operation* op, ArrayRef<Expression> operands) {
   using namespace arith;
   const Integers in(op, operands);
-  if (isa<XOrIOp>(op) && operands[1].text == "true") return Expression{"!" + within(operands[0], primary), unary};
+  if (isa<XOrIOp>(op) && operands[1].text == "true") return negation_of(operands[0]);
   if (isa<AddIOp>(op)) return in.arithmetic("+");
   if (isa<SubIOp>(op)) return in.arithmetic("-");
   if (isa<MulIOp>(op)) return in.arithmetic("*");
@@ -178,7 +179,7 @@ Expression float_comparison(arith::CmpFPredicate predicate, const Expression& a,
       // The opposites of the predicates from UEQ on.
       static constexpr std::array opposites = {ONE, OLE, OLT, OGE, OGT, OEQ, ORD, AlwaysFalse};
       const auto opposite = opposites.at(static_cast<size_t>(predicate) - static_cast<size_t>(UEQ));
-      return {"!(" + float_comparison(opposite, a, b).text + ")", unary};
+      return negation_of(float_comparison(opposite, a, b));
     }
   }
 }
@@ -230,6 +231,8 @@ Expression call_expression(simt::CallOp call, ArrayRef<Expression> operands) {
 }
 
 }  // namespace
+
+Expression negation_of(const Expression& condition) { return {"!" + within(condition, primary), unary}; }
 
 std::optional<Expression> expression_for(Operation* op, ArrayRef<Expression> operands) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) return literal(constant.getValue());

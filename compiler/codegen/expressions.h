@@ -25,6 +25,7 @@ struct Expression {
   Binding binding = Binding::primary;
 };
 
+Expression negation_of(const Expression& condition);
 /// Nothing for an op that has no such form.
 std::optional<Expression> expression_for(mlir::Operation* op, llvm::ArrayRef<Expression> operands);
 

@@ -1,27 +1,40 @@
 #include "compiler/codegen/lines.h"
 
+#include <algorithm>
+#include <array>
+#include <optional>
 #include <string_view>
+#include <tuple>
 
 namespace kiln::compiler {
 namespace {
 
 constexpr std::size_t none = std::string::npos;
 
-// The space at which to break: the last that fits, among those after a comma or an operator in the fewest brackets.
-std::size_t break_in_code(std::string_view text, std::size_t start) {
+// How loosely the word that ends a text holds what follows it: 0 for a comma. Nothing if no line should end there.
+std::optional<std::ptrdiff_t> hold_of(std::string_view text) {
+  static constexpr std::array<std::string_view, 10> words = {",",  " :", " ?", " ||", " &&",
+                                                             " |", " ^", " &", " +",  " ="};
+  const auto* word = std::ranges::find_if(words, [&](std::string_view one) { return text.ends_with(one); });
+  return word == words.end() ? std::nullopt : std::optional(word - words.begin());
+}
+
+// The space at which to break: in the fewest brackets, after the loosest operator, and the last that fits.
+std::size_t break_in_code(std::string_view text, std::size_t indent) {
   std::size_t best = none;
-  int depth = 0, best_depth = 0;
-  for (std::size_t at = start; at < page_width; ++at) {
+  std::pair<int, std::ptrdiff_t> best_rank;
+  int depth = 0;
+  for (std::size_t at = indent + 2; at < page_width; ++at) {
     const char letter = text[at], before = text[at - 1];
     if (letter == '"' || letter == '\'' || letter == '/') break;  // what follows may be a literal or a comment
     const bool is_bracket = before != ' ' && before != letter;    // if it is `<` or `>`
     if (letter == '(' || letter == '[' || (letter == '<' && is_bracket)) ++depth;
     if (letter == ')' || letter == ']' || (letter == '>' && is_bracket)) --depth;
-    const bool follows_operator = text[at - 2] == before || text[at - 2] == ' ';
-    const bool suits = before == ',' || (follows_operator && std::string_view("&|+?:").find(before) != none);
-    if (letter != ' ' || !suits || at < page_width / 2 || (best != none && depth > best_depth)) continue;
-    best = at;
-    best_depth = depth;
+    const auto hold = letter == ' ' ? hold_of(text.substr(0, at)) : std::nullopt;
+    // A line may be left short only if the rest then fits on one.
+    if (!hold || (at < page_width / 2 && indent + 3 + text.size() - at > page_width)) continue;
+    if (const std::pair rank(depth, *hold); best == none || rank <= best_rank)
+      std::tie(best, best_rank) = std::pair(at, rank);
   }
   return best;
 }
@@ -29,9 +42,12 @@ std::size_t break_in_code(std::string_view text, std::size_t start) {
 void add_broken(Line line, std::vector<Line>& lines) {
   const std::size_t indent = line.text.find_first_not_of(' ');
   const bool is_comment = indent != none && line.text.compare(indent, 2, "//") == 0;
-  const std::string lead = std::string(indent == none ? 0 : indent, ' ') + (is_comment ? "// " : "    ");
+  const std::string lead =
+      std::string(indent == none ? 0 : indent, ' ') + (!is_comment                                 ? "    "
+                                                       : line.text.compare(indent, 4, "//  ") == 0 ? "//     "
+                                                                                                   : "// ");
   while (line.text.size() > page_width) {
-    const std::size_t at = is_comment ? line.text.rfind(' ', page_width) : break_in_code(line.text, indent + 2);
+    const std::size_t at = is_comment ? line.text.rfind(' ', page_width) : break_in_code(line.text, indent);
     if (at == none || at <= lead.size()) break;
     lines.push_back({line.text.substr(0, at), line.where});
     line = {lead + line.text.substr(at + 1), line.where};

@@ -10,6 +10,7 @@
 #include "compiler/codegen/launch_notes.h"
 #include "compiler/codegen/lines.h"
 #include "compiler/codegen/names.h"
+#include "compiler/codegen/value_names.h"
 #include "compiler/support/module.h"
 #include "compiler/targets/target.h"
 
@@ -59,9 +60,8 @@ class Printer {
   }
 
   std::string declare(Value value, StringRef fallback) {
-    if (auto noted = dyn_cast<FusedLocWith<StringAttr>>(value.getLoc())) fallback = noted.getMetadata().getValue();
-    auto name = dyn_cast<NameLoc>(value.getLoc());
-    return (expressions_[value] = {names_.take(name ? name.getName().getValue() : fallback)}).text;
+    const StringRef name = given_name(value);
+    return (expressions_[value] = {names_.take(name.empty() ? fallback : name)}).text;
   }
 
   const std::string& text(Value value) { return expressions_[value].text; }
@@ -80,12 +80,6 @@ class Printer {
     names_.release(mark);
   }
 
-  // For a value that nothing has named.
-  std::string usual_name(Operation* op) {
-    if (auto get = dyn_cast<simt::GetOp>(op)) return text(get.getVariable()) + "_value";
-    return "v";
-  }
-
   void print_value(Operation* op, bool inlined) {
     constexpr size_t longest = 80;
     const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return expressions_[operand]; });
@@ -99,7 +93,7 @@ class Printer {
     } else {
       const std::string type = simt::spelling(op->getResult(0).getType());
       add_declaration(op, type.ends_with('*') ? type + " const" : "const " + type,
-                      declare(op->getResult(0), usual_name(op)) + " = " + expression->text);
+                      declare(op->getResult(0), value_names_.of(op->getResult(0))) + " = " + expression->text);
     }
   }
 
@@ -129,7 +123,7 @@ class Printer {
     const std::string initial = variable.getInitial()                            ? " = " + text(variable.getInitial())
                                 : vector && vector.getElementTypeBitWidth() < 32 ? " = {}"
                                                                                  : "";
-    add_declaration(variable, simt::spelling(variable.getType()), declare(variable, "v") + initial);
+    add_declaration(variable, simt::spelling(variable.getType()), declare(variable, "value") + initial);
   }
 
   void print(simt::SetOp set) {
@@ -238,7 +232,7 @@ class Printer {
     const bool inverted = is_idle(branch.thenBlock()) && !is_idle(branch.elseBlock());
     const bool has_else = !inverted && !is_idle(branch.elseBlock());
     const Expression given = expressions_[branch.getCondition()];
-    const Expression condition = inverted ? Expression{"!(" + given.text + ")"} : given;
+    const Expression condition = inverted ? negation_of(given) : given;
     const bool chains = !has_else && !ends_an_else(branch) && condition.binding <= Expression::Binding::conjunction;
     const std::string indent(2 * depth_, ' ');
     add(branch, "if (" + condition.text + ") {");
@@ -275,7 +269,7 @@ class Printer {
     // The body follows the test in one scope.
     print_block(*loop.getBeforeBody(), [&](Operation* test) {
       assign(test, loop.getResults(), test->getOperands().drop_front());
-      add(test, fmt::format("if (!({})) break;", text(test->getOperand(0))));
+      add(test, fmt::format("if ({}) break;", negation_of(expressions_[test->getOperand(0)]).text));
       --depth_;
       print_block(*loop.getAfterBody(),
                   [&](Operation* yield) { assign(yield, loop.getBeforeArguments(), yield->getOperands()); });
@@ -293,6 +287,7 @@ class Printer {
   DenseSet<Operation*> inlined_;
   DenseMap<Operation*, Head> heads_;
   Names names_;
+  ValueNames value_names_;
   DenseMap<Value, Expression> expressions_;
   std::vector<Line> lines_;
   int depth_ = 0;

@@ -15,7 +15,7 @@ Int next_half(Lowering& lowering, Value buffer) {
     emit.setInsertionPointToStart(lowering.function.getBody());
     variable = emit.variable(emit.getI32Type(), name_of(buffer) + "_half", emit.number(1));
   }
-  const Int half = emit(emit.get(variable)) ^ 1;
+  const Int half = emit(fall_back_on(emit(emit.get(variable)) ^ 1, "half"));
   set_range(half, 0, 1);
   emit.set(variable, half);
   return half;

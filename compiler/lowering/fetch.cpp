@@ -90,8 +90,9 @@ class Fetcher {
     const int axis = transfer_.axes[edge()];
     const std::string callee = fmt::format("lines_inside<{}, {}{}>", transfer_.layout.shape[edge()], edge_box()[edge()],
                                            has_edge_map() ? "" : ", false");
-    return counting_lines(emit_.compute(
-        callee, {scope_[bounds_of(transfer_.tensor, axis).high], scope_[transfer_.indices[axis]]}, emit_.getI32Type()));
+    const Value lines = emit_.compute(
+        callee, {scope_[bounds_of(transfer_.tensor, axis).high], scope_[transfer_.indices[axis]]}, emit_.getI32Type());
+    return counting_lines(fall_back_on(lines, name_of(fetch_.getTile()) + "_inside"));
   }
 
   Int extent_to_load() {

@@ -135,6 +135,8 @@ void MemoryRun::locate_in_tensor(Scope& scope, ArrayRef<Int> indices) {
 
     const Bounds bounds = bounds_of(access_.memory, axis);
     const Int low = bounds.low ? emit_(scope[bounds.low]) : emit_.number(0), high = emit_(scope[bounds.high]);
+    fall_back_on(low, name_of(access_.memory) + "_low" + Twine(axis));
+    fall_back_on(high, name_of(access_.memory) + "_high" + Twine(axis));
     const bool at_once = gathers && low.is(0) && facts_of(index).low < 0 && facts_of(high).low >= 0 &&
                          index.value.getType() == high.value.getType();
     inside_ = at_once ? inside_ & emit_.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, high)

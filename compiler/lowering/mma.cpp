@@ -101,8 +101,8 @@ class Product {
                                 operand(mma_.getC(), at, c_count_)};
       const Type result = values.back().getType();
       if (call_.sparse) values.push_back(meta(row, step));
-      emit_.set(registers(mma_.getC()), emit_.call(function_name(call_) + (call_.sparse ? "<0>" : ""), values, result),
-                at);
+      const Value sums = emit_.call(function_name(call_) + (call_.sparse ? "<0>" : ""), values, result);
+      emit_.set(registers(mma_.getC()), fall_back_on(sums, "sums"), at);
     });
   }
 

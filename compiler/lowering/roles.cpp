@@ -74,7 +74,7 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
       const Int fillers = emit.number(producers + (state.by_async ? producers * layout::warp_size : 0));
       const int signals = consumers / warps_per_signal(lowering, state, roles);
       const Int readers = select(lowering.shares, std::ssize(sharers_of(lowering, state)) * signals, signals);
-      emit.call(".init", {state.ring, fillers, readers});
+      emit.call(".init", {state.ring, fillers, fall_back_on(readers, "readers")});
     }
     if (lowering.schedule.dispatch == Schedule::Dispatch::by_ticket)
       lowering.set_up_tickets(consumers + (is_one_thread(roles) ? 0 : producers));
@@ -193,7 +193,8 @@ void Lowering::lower_ring_step(Operation* step) {
                           [](Operation* user) { return ElementAccess::of(user) && !in_producer(user); });
     };
     if (llvm::any_of(ring.getTiles(), reads_plainly)) emit.call("sync_warp");
-    if (state.multicast_axes == 0) return void(emit.call(".release", {state.ring, equal(lane(), 0)}));
+    if (state.multicast_axes == 0)
+      return void(emit.call(".release", {state.ring, fall_back_on(equal(lane(), 0), "signals")}));
     // Each lane signals one block.
     const SmallVector<int> sharers = sharers_of(*this, state);
     Int difference = lane();
@@ -204,7 +205,7 @@ void Lowering::lower_ring_step(Operation* step) {
     const int warps = warps_per_signal(*this, state, step);
     if (warps > 1) emit.call("sync_threads", {warp / warps + first_team_barrier, emit.number(warpgroup)});
     const Int signals = (warps > 1 ? thread % warpgroup : lane()) < select(shares, std::ssize(sharers), 1);
-    emit.call(".release", {state.ring, signals, difference ^ rank});
+    emit.call(".release", {state.ring, fall_back_on(signals, "signals"), fall_back_on(difference ^ rank, "sharer")});
   }
 }
 

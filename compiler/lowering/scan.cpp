@@ -44,7 +44,9 @@ class Scan {
   }
 
  private:
-  Value add(Value a, Value b) { return emit_.combine(tile::Reduction::sum, dtype_of(op_.getTile()), a, b); }
+  Value add(Value a, Value b) {
+    return a == zero_ ? b : emit_.combine(tile::Reduction::sum, dtype_of(op_.getTile()), a, b);
+  }
 
   // Nothing has written those registers.
   void clear_past_edges() {
@@ -118,8 +120,9 @@ class Scan {
     for (const LineDigit& bit : digits.drop_front(inner.size())) {
       const Value other = emit_.call("shuffle_xor", {total, emit_.number(bit.weight)}, total.getType());
       const Value more = add(before, other);
-      before = emit_.make<arith::SelectOp>(equal(lowering_.thread & bit.weight, 0), before, more);
-      total = add(total, other);
+      before =
+          fall_back_on(emit_.make<arith::SelectOp>(equal(lowering_.thread & bit.weight, 0), before, more), "before");
+      total = fall_back_on(add(total, other), "total");
     }
     add_to(inner, first, before);
     return total;
@@ -136,7 +139,7 @@ class Scan {
     each_segment(lines_.across_segments().drop_front(round.size()), [&](Int round_reg, Int round_start) {
       const Value earlier_rounds = emit_.get(running);
       each_segment(round, [&](Int reg, Int segment) {
-        const Int own = segment + own_segment();
+        const Value own = fall_back_on(segment + own_segment(), "own_segment");
         const Value before = emit_.variable(type, "before", earlier_rounds);
         emit_.set(running, earlier_rounds);
         emit_.unrolled(segments, 1, "other", [&](Int other) {

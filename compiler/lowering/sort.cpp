@@ -42,7 +42,7 @@ class Sort {
   }
 
  private:
-  Int is_needed(int idle_warps) const { return equal(warp_ & idle_warps, 0); }
+  Int is_needed(int idle_warps) const { return emit_(fall_back_on(equal(warp_ & idle_warps, 0), "is_needed")); }
 
   // Gives `body` each of the thread's lines with each of `count` numbers.
   void each(int count, function_ref<void(Int, Int)> body) {
@@ -114,7 +114,7 @@ class Sort {
   Int is_upper(const SortStep& step) const {
     if (step.halves) return emit_.truth(false);
     const Int lane = lowering_.thread & step.highest.lane;
-    return !equal(lane | (warp_ & step.highest.warp), 0);
+    return emit_(fall_back_on(!equal(lane | (warp_ & step.highest.warp), 0), "is_upper"));
   }
 
   // Registers are taken in the pairs that the step joins, so that neither is overwritten before it is sent.
@@ -131,6 +131,7 @@ class Sort {
       const Key a = get(line, low), b = top == 0 ? a : get(line, high);
       const Key for_a = step.partner.lane == 0 ? b : received(b);
       const Int a_takes = is_less(for_a, a) ^ upper;
+      fall_back_on(a_takes, "swaps");
       set(line, low, choose(a_takes, for_a, a));
       if (!sets_both) return;
       const Key for_b = step.partner.lane == 0 ? a : received(a);
@@ -171,6 +172,7 @@ class Sort {
     emit_.when(exists & is_needed(step.idle_warps | (step.halves ? step.highest.warp : 0)), [&] {
       const Int first_warp = (lowering_.thread ^ step.partner.lane) - position(warps_, warp_, 0);
       const Int partner = first_warp + position(warps_, warp, 0), upper = is_upper(step);
+      fall_back_on(partner, "partner");
       each(step.registers, [&](Int line, Int reg) {
         const Key own = get(line, reg), other = load(exchange, slot(line, reg ^ step.partner.reg, partner));
         set(line, reg, choose(is_less(other, own) ^ upper, other, own));

@@ -100,6 +100,7 @@ SmallVector<Value> MappedTensor::folded_offset() {
       add(end - slide, axis);
     }
   }
+  fall_back_on(offset, name_of(transfer_.tensor) + "_bytes");
   return {select(inside, ((offset >> 4) & (slide - 1)).narrow(), slide), ((offset >> low_bits) & (slide - 1)).narrow()};
 }
 

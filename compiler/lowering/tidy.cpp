@@ -99,6 +99,22 @@ void shorten_arithmetic(simt::KernelOp function) {
   }
 }
 
+// Such as `a && b && a`. Far from the end of a long chain it does not look.
+void drop_repeated_conditions(simt::KernelOp function) {
+  constexpr int farthest = 16;
+  for (arith::AndIOp both : collect<arith::AndIOp>(function)) {
+    Value rest = both.getLhs();
+    for (int step = 0; step < farthest && rest != both.getRhs(); ++step) {
+      auto earlier = rest.getDefiningOp<arith::AndIOp>();
+      if (!earlier) break;
+      rest = earlier.getRhs() == both.getRhs() ? earlier.getRhs() : earlier.getLhs();
+    }
+    if (rest != both.getRhs()) continue;
+    replace_keeping_name(both, both.getLhs());
+    both.erase();
+  }
+}
+
 // What has a name and is the same in all trips of an unrolled loop stands before it.
 void hoist_named(simt::KernelOp function) {
   for (scf::ForOp loop : collect_backwards<scf::ForOp>(function)) {
@@ -142,6 +158,7 @@ void tidy(simt::KernelOp function) {
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
+  drop_repeated_conditions(function);
   hoist_named(function);
   drop_idle_comments(function);
 }

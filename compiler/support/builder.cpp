@@ -120,7 +120,9 @@ Int ceil_div(Int a, Operand b) { return apply<arith::CeilDivSIOp>(a, b); }
 Int select(Int condition, Operand then, Operand otherwise) {
   Builder& builder = *condition.builder;
   const auto [left, right] = meet(then.value ? builder(then.value) : builder.number(then.number), otherwise);
-  return builder(builder.fold<arith::SelectOp>(condition, left, right));
+  return left.constant() && left.constant() == right.constant()
+             ? left
+             : builder(builder.fold<arith::SelectOp>(condition, left, right));
 }
 
 Int is_multiple(Int a, int64_t power) { return equal(a & (power - 1), 0); }

@@ -23,6 +23,26 @@ def test_the_readmes_gemm_is_short_and_has_names(kilnc):
     assert len(set(re.findall(r"\bv\d*\b", source))) <= 10
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("name", ["convolution", "paged_decode", "sampling"])
+def test_other_kernels_have_names_and_no_idle_terms(kilnc, name, arch):
+    source = kilnc(ROOT / f"examples/gallery/{name}.cpp", "--arch", arch, "--prelude", "prelude.cuh").stdout
+    assert max(map(len, source.splitlines())) <= 120
+    assert not re.findall(r"\bv\d* =|u32\(0\) \+|-0.0f \+|!\(\w+\)", source)
+    assert not re.findall(r"\? (\d+) : \1\b", source) and not re.findall(r"\b(\w+) && [^;]* && \1[;)]", source)
+
+
+def test_a_value_is_called_after_its_origin_or_its_use(kilnc):
+    source = kilnc(readme_gemm(), "--arch", "sm_80").stdout
+    assert "a_operand.set_part(r * 8, matrices);" in source
+    assert "at = (m * 8 + n) * 4;" in source and "c.set_part(at, sums);" in source
+    assert "A_index1_part = (trip + 2) * 64;" in source
+
+
+def test_a_long_line_breaks_at_its_loosest_place(kilnc):
+    assert "(a_start + r * 4096, A, A_offset,\n" in kilnc(readme_gemm(), "--arch", "sm_80").stdout
+
+
 def test_the_comment_says_how_to_launch(kilnc):
     comment = kilnc(readme_gemm(), "--prelude", "prelude.cuh").stdout.split("#include")[0].replace("\n//", "")
     assert "384 threads in clusters of 2" in comment

@@ -126,6 +126,9 @@ template <class To, class From> KILN_INLINE To bitcast(const From& x) {
 // @provides infinity
 #define infinity __int_as_float(0x7f800000)
 
+// @provides KILN_NAN
+#define KILN_NAN __int_as_float(0x7fc00000)
+
 // @provides TensorMap
 struct alignas(64) TensorMap { u64 opaque[16]; };
 

@@ -27,7 +27,7 @@ template <class T> KILN_INLINE void compute(T* p, i32 t) {
 template <class T> KILN_INLINE T mathematics(T x) {
   return math_exp(x) + math_exp2(x) + math_log(x) + math_log2(x) + math_sqrt(x) + math_rsqrt(x) + math_tanh(x) +
          math_erf(x) + math_sin(x) + math_cos(x) + math_floor(x) + math_round(x) + math_rint(x) + math_fmod(x, x) +
-         math_pow(x, x) + fast_tanh(f32(x)) + math_fma(x, x, x) + divide(T(infinity), multiply(x, x));
+         math_pow(x, x) + fast_tanh(f32(x)) + math_fma(x, x, x) + divide(T(infinity), multiply(x, T(KILN_NAN)));
 })";
 
 constexpr const char* for_any_target = R"(
