@@ -52,7 +52,8 @@ static const uint32_t* kiln_plan_in(const struct kiln_table* table, const struct
     int64_t order = 0;
     for (int size = 0; size < count && order == 0; ++size) {
       const int64_t dim = outer->dim[size], first = row[2 * size], last = row[2 * size + 1];
-      order = dim % table->periods[size] - first % table->periods[size];
+      const int64_t mask = table->periods[size] - 1;
+      order = (dim & mask) - (first & mask);
       if (order == 0) order = (dim > last) - (dim < first);
     }
     if (order == 0) return table->numbers + row[2 * count];

@@ -37,7 +37,7 @@ struct Choice {
 /// A number is a place in `factors`, where n sizes have 2^n, modulo 2^64. Factor i goes with size / period for the
 /// sizes whose bits are set in i.
 struct Table {
-  std::vector<std::int64_t> periods;  // of each size: a row holds the values that are whole periods from its first
+  std::vector<std::int64_t> periods;  // powers of two: a row holds the sizes that are whole periods from its first
   std::vector<std::int64_t> rows;     // each has the first and the last value of each size, and where its plan starts
   std::vector<std::uint32_t> numbers;
   std::vector<std::uint64_t> factors;
