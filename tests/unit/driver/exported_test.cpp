@@ -119,8 +119,25 @@ TEST_F(Exported, LongRowsKeepTheirTemporariesAndMayBeInPlace) {
 TEST_F(Exported, ADepthMayBeOpenThoughItChangesTheRowsAlignment) {
   load("op gemm a=f16:64xK b=f16:64xK.T out=f16:64x64 --sm-count 6");
   const auto product = [&](Size k, const ops::CallOptions& call) {
-    ops::gemm(at(0, f16, {64, k}), at(1, f16, {64, k}).transposed(), at(2, f16, {64, 64}), {.call = call});
+    const auto rows = [&](int number) { return TensorView(place(number), f16, {64, k}, {k, 1}); };
+    ops::gemm(rows(0), rows(1).transposed(), at(2, f16, {64, 64}), {.call = call});
   };
+  // The library and the runtime each point an empty tensor at zeros of their own. All else is the same.
+  ops::Plan empty;
+  product(0, {.action = ops::Action::inspect, .plan = &empty});
+  const runtime::Program& program = empty.kernels.at(0).compilation().program();
+  Recorded want = record(program, [&] { product(0, {stream_, workspace, empty.workspace_bytes}); });
+  const Recorded got = record(program, [&] { EXPECT_EQ(launch(Size{0}, place(0), place(1), place(2)), "success"); });
+  for (std::size_t number = 0; const runtime::Parameter& parameter : program.parameters) {
+    using enum runtime::Parameter::Kind;
+    const int argument = parameter.kind == tensor_map ? program.tensor_maps[parameter.index].argument : parameter.index;
+    if ((parameter.kind == tensor_map || parameter.kind == pointer) &&
+        program.signature.arguments[argument].kind == runtime::Argument::Kind::input)
+      want.parameters[number] = got.parameters[number];
+    ++number;
+  }
+  EXPECT_TRUE(want == got);
+
   for (Size k = 1; k <= 65536; k += 1 + k / 50)
     expect_same([&](const ops::CallOptions& call) { product(k, call); }, k, place(0), place(1), place(2));
   for (Size remainder = 1; remainder <= 8; ++remainder) {
