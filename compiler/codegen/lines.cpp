@@ -42,10 +42,8 @@ std::size_t break_in_code(std::string_view text, std::size_t indent) {
 void add_broken(Line line, std::vector<Line>& lines) {
   const std::size_t indent = line.text.find_first_not_of(' ');
   const bool is_comment = indent != none && line.text.compare(indent, 2, "//") == 0;
-  const std::string lead =
-      std::string(indent == none ? 0 : indent, ' ') + (!is_comment                                 ? "    "
-                                                       : line.text.compare(indent, 4, "//  ") == 0 ? "//     "
-                                                                                                   : "// ");
+  std::string lead = std::string(indent == none ? 0 : indent, ' ') + (is_comment ? "// " : "    ");
+  if (is_comment && line.text.starts_with(lead + " ")) lead += "    ";  // an entry of a list
   while (line.text.size() > page_width) {
     const std::size_t at = is_comment ? line.text.rfind(' ', page_width) : break_in_code(line.text, indent);
     if (at == none || at <= lead.size()) break;

@@ -20,7 +20,7 @@ std::string after(Value stem, StringRef ending, StringRef alone) {
 
 std::string name_by_origin(Value value) {
   Operation* op = value.getDefiningOp();
-  if (const StringRef name = given_name(value); !name.empty() || !op) return name.str();
+  if (const StringRef name = given_name(value); !name.empty()) return name.str();
   if (auto get = dyn_cast<simt::GetOp>(op)) return after(get.getVariable(), "_value", "value");
   if (isa<math::AbsFOp, math::AbsIOp>(op)) return "magnitude";
   if (isa<arith::ExtSIOp, arith::ExtUIOp>(op)) return after(op->getOperand(0), "_wide", "");

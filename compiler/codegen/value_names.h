@@ -14,6 +14,7 @@ llvm::StringRef given_name(mlir::Value value);
 /// A value that nothing has named is called after what it is, or else after the first thing that it is for.
 class ValueNames {
  public:
+  /// For the result of an op.
   std::string of(mlir::Value value);
 
  private:

@@ -160,7 +160,7 @@ class Flusher {
                position(layout_.warp, lowering_.warp % warps_, axis) + position(inside_.places, start, axis);
       };
       const SharedOffset offset = shared_offset(piece_, {along(1 - unit_), along(unit_)}, /*swizzle=*/true);
-      const Int address = emit_(fall_back_on(buffer + offset.varying + offset.fixed, "address"));
+      const Int address = buffer + offset.varying + offset.fixed;
       check_banks(lowering_, flush_, flush_.getStaging(), address,
                   by_matrices ? layout::vector_bytes : width * bits / 8);
       emit_.call(by_matrices ? fmt::format("store_matrices<{}>", move->transposed) : "store_shared", {address, run});

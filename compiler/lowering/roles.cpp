@@ -193,8 +193,7 @@ void Lowering::lower_ring_step(Operation* step) {
                           [](Operation* user) { return ElementAccess::of(user) && !in_producer(user); });
     };
     if (llvm::any_of(ring.getTiles(), reads_plainly)) emit.call("sync_warp");
-    if (state.multicast_axes == 0)
-      return void(emit.call(".release", {state.ring, fall_back_on(equal(lane(), 0), "signals")}));
+    if (state.multicast_axes == 0) return void(emit.call(".release", {state.ring, equal(lane(), 0)}));
     // Each lane signals one block.
     const SmallVector<int> sharers = sharers_of(*this, state);
     Int difference = lane();

@@ -99,17 +99,17 @@ void shorten_arithmetic(simt::KernelOp function) {
   }
 }
 
-// Such as `a && b && a`. Far from the end of a long chain it does not look.
+// Whether `term` is among the last of `a && b && ...`.
+bool has_term(Value chain, Value term, int farthest = 16) {
+  if (chain == term) return true;
+  auto both = chain.getDefiningOp<arith::AndIOp>();
+  return both && farthest > 0 && (both.getRhs() == term || has_term(both.getLhs(), term, farthest - 1));
+}
+
+// Such as `a && b && a`.
 void drop_repeated_conditions(simt::KernelOp function) {
-  constexpr int farthest = 16;
   for (arith::AndIOp both : collect<arith::AndIOp>(function)) {
-    Value rest = both.getLhs();
-    for (int step = 0; step < farthest && rest != both.getRhs(); ++step) {
-      auto earlier = rest.getDefiningOp<arith::AndIOp>();
-      if (!earlier) break;
-      rest = earlier.getRhs() == both.getRhs() ? earlier.getRhs() : earlier.getLhs();
-    }
-    if (rest != both.getRhs()) continue;
+    if (!has_term(both.getLhs(), both.getRhs())) continue;
     replace_keeping_name(both, both.getLhs());
     both.erase();
   }
