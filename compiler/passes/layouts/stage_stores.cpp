@@ -148,8 +148,10 @@ class Stager {
   }
 
   void by_tma(WindowStore window) {
+    // A thread stores a few elements sooner than it hands them to TMA and waits for that.
+    constexpr int few = 16;
     const auto piece = piece_of(window);
-    if (!piece) return;
+    if (!piece || (!window.store.reads && layout_of(window.loop)->registers() <= few)) return;
     Builder builder(window.loop);
     const SmallVector<Value> start = start_of(builder, window);
     const DType type = dtype_of(window.store.memory);

@@ -69,6 +69,38 @@ TEST_P(Epilogues, ReadTensorsAndIndices) {
   EXPECT_EQ(mismatch(out, plain), "");
 }
 
+TEST_P(Epilogues, AddAResidualToFewRows) {
+  constexpr int m = 3, n = 100, k = 64;
+  const Numbers a = numbers({m, k}, 2), b = numbers({k, n}, 2), residual = numbers({m, n}, 9);
+  Numbers wanted = residual;
+  for (int at = 0; at < m * n; ++at) {
+    for (int i = 0; i < k; ++i) wanted[at] += a[at / n * k + i] * b[i * n + at % n];
+  }
+  const ops::Hook add = [](Value x, ops::Row i, ops::Column j, Tensor other) { return x + other(i, j); };
+  for (const bool swap : {false, true}) {
+    const Params tile = {
+        {"block_m", swap ? 8 : 16}, {"block_n", swap ? 64 : 32}, {"threads", 128}, {"swap", swap}, {"splits", 1}};
+    const TensorView out = blank(f32, {m, n});
+    ops::gemm(holding(f16, {m, k}, a), holding(f16, {k, n}, b, 16, 0), out,
+              {.epilogue = add(holding(f32, {m, n}, residual)), .call = {.device = device(), .params = tile}});
+    EXPECT_EQ(mismatch(out, wanted), "");
+  }
+}
+
+TEST(EpilogueKernels, StoreFewResultsWithoutTma) {
+  const Device device = Device::emulator({.arch = "sm_90a"});
+  const Array a = device.array(f16, {64, 64}), out = device.array(f16, {64, 64});
+  const auto source = [&](int rows) {
+    const Params tile = {{"block_m", rows}, {"block_n", 64}, {"threads", 128}, {"swap", true}, {"splits", 1}};
+    ops::Plan plan;
+    ops::gemm(a, a.transposed(), out,
+              {.call = {.device = device, .params = tile, .action = ops::Action::inspect, .plan = &plan}});
+    return plan.kernels.front().source();
+  };
+  EXPECT_EQ(source(8).find("tma_store"), std::string::npos);
+  EXPECT_NE(source(64).find("tma_store"), std::string::npos);
+}
+
 TEST_P(Epilogues, FollowTheScalesAlphaAndBias) {
   constexpr int m = 9, n = 40, k = 64;
   const Numbers bias = numbers({n}, 9);
