@@ -59,7 +59,11 @@ class Lifetimes {
 Interval life_of(tile::AllocOp alloc, const Lifetimes& lifetimes) {
   const Schedule schedule = schedule_of(alloc);
   const bool is_persistent = schedule.dispatch != Schedule::Dispatch::first_free;
-  if (alloc->hasAttr(handed_back_attribute)) return always;
+  const auto receives = [](Operation* user) {
+    auto merge = dyn_cast<tile::ClusterMergeOp>(user);
+    return merge && merge.getSent();
+  };
+  if (alloc->hasAttr(handed_back_attribute) || llvm::any_of(alloc->getUsers(), receives)) return always;
   if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<tile::FlushOp>))
     return is_persistent || schedule.merge_in_cluster ? always : Interval{lifetimes.of(alloc).first, always.last};
   if (alloc->hasAttr(alternates_attribute)) return always;  // no barrier follows its reads

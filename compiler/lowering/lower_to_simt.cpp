@@ -52,7 +52,15 @@ Lowering::Lowering(tile::KernelOp source, simt::KernelOp result, runtime::Progra
   set_range(rank, 0, program.cluster - 1);
   block_number = fall_back_on(emit.compute("block_index", {}, emit.getI32Type()), "block");
   places_end = rank.value.getDefiningOp();
+  kernel.walk([&](tile::ClusterMergeOp merge) { sent_parts = merge.getSent() ? merge : nullptr; });
   if (has_roles || !program.dependent_launch) return;
+  if (sent_parts) {
+    emit.when(equal(thread, 0), [&] {
+      expect_parts();
+      emit.call("fence_barrier_init");
+    });
+    emit.call("sync_cluster");
+  }
   for (const char* step : {"wait_for_earlier_grids", "let_later_grids_start", "hold_loads"}) emit.call(step);
 }
 

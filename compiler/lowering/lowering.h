@@ -81,6 +81,7 @@ struct Lowering {
   mlir::Value block_number;
 
   mlir::Operation* places_end = nullptr;  // the last of the named places in shared memory, which open the function
+  tile::ClusterMergeOp sent_parts;        // null unless the other blocks of a cluster send theirs
   llvm::DenseMap<std::pair<mlir::Value, mlir::StringAttr>, mlir::Value> places;
 
   // Of the running role.
@@ -132,6 +133,8 @@ struct Lowering {
   void lower(tile::MeetOp meeting);
   void lower(tile::TradeOp trade);
   void lower_turn(mlir::Operation* op);
+  /// One thread sets up the barrier for `sent_parts`.
+  void expect_parts();
   void set_up_tickets(int reading_warps);
   /// The piece of work for that turn of the loop over the grid. It may lie past the end.
   mlir::Value take_ticket(mlir::scf::ForOp loop, Int turn, Scope& scope);

@@ -192,7 +192,27 @@ class MemoryMerge {
   Value parts_, arrivals_;
 };
 
+// Where an element of a part lies in the buffer. The barrier for those that are sent follows the last part.
+Int place_in_buffer(Lowering& lowering, tile::ClusterMergeOp merge, Int part, Int element) {
+  return (part * Reduction::start_of(merge.getSums()) + element) * (bits_of(merge.getBuffer()) / 8) +
+         lowering.slot_of(merge.getBuffer());
+}
+
+Int barrier_of_parts(Lowering& lowering, tile::ClusterMergeOp merge) {
+  const Int barrier =
+      place_in_buffer(lowering, merge, lowering.emit.number(lowering.schedule.splits - 1), lowering.emit.number(0));
+  return lowering.emit(named(barrier, "parts_barrier"));
+}
+
 }  // namespace
+
+void Lowering::expect_parts() {
+  int64_t bytes = 0;
+  for (const Value sums : sent_parts.getSums()) bytes += llvm::product_of(shape_of(sums)) * bits_of(sums) / 8;
+  const Int barrier = barrier_of_parts(*this, sent_parts);
+  emit.call("init_barrier", {barrier, emit.number(1)});
+  emit.call("arrive_expecting", {barrier, emit.number(bytes * (schedule.splits - 1))});
+}
 
 void Lowering::lower(tile::MergeOp merge, Scope& scope) {
   note(merge, "through the workspace, in the part that arrives last");
@@ -200,28 +220,37 @@ void Lowering::lower(tile::MergeOp merge, Scope& scope) {
 }
 
 void Lowering::lower(tile::ClusterMergeOp merge, Scope& scope) {
-  note(merge, "through the cluster's shared memory");
+  const bool sent = merge.getSent();
+  note(merge, sent ? "sent to the cluster's first block" : "through the cluster's shared memory");
   SmallVector<Parcel> parcels = parcels_of(*this, merge.getSums());
-  const Int is_first = emit(named(equal(emit(scope[merge.getNumber()]), 0), "has_total"));
-  auto address = [&](Int element) { return element * (bits_of(merge.getBuffer()) / 8) + slot_of(merge.getBuffer()); };
+  const Int number = emit(scope[merge.getNumber()]), is_first = emit(named(equal(number, 0), "has_total"));
+  const Int zero = emit.number(0), barrier = sent ? barrier_of_parts(*this, merge) : zero;
+  auto place = [&](Int part, Int element) { return place_in_buffer(*this, merge, sent ? part : zero, element); };
   emit.when(!is_first, [&] {
-    for (Parcel& parcel : parcels)
-      parcel.save([&](Int element, Value values) { emit.call("store_shared", {address(element), values}); });
+    for (Parcel& parcel : parcels) {
+      parcel.save([&](Int element, Value values) {
+        sent ? emit.call("send_to_rank", {place(number - 1, element), values, barrier, zero})
+             : emit.call("store_shared", {place(zero, element), values});
+      });
+    }
   });
-  emit.call("sync_cluster_memory");
+  if (!sent) emit.call("sync_cluster_memory");
   emit.when(is_first, [&] {
+    if (sent) emit.call("wait_barrier", {barrier, zero});
     for (Parcel& parcel : parcels) {
       parcel.add(schedule.splits - 1, spare_words_at(merge), [&](Int part, Int element, Int inside) {
         const Type run = VectorType::get(parcel.width(), parcel.element());
-        const Value values =
-            emit.read(fmt::format("load_from_rank<{}, {}>", simt::spelling(parcel.element()), parcel.width()),
-                      {address(element), part + 1, inside}, run);
+        const std::string form = fmt::format("<{}, {}>", simt::spelling(parcel.element()), parcel.width());
+        const Value values = sent ? emit.read("load_shared" + form, place(part, select(inside, element, 0)).value, run)
+                                  : emit.read("load_from_rank" + form, {place(part, element), part + 1, inside}, run);
         return parcel.width() > 1 ? values : emit.bitcast(values, parcel.element());
       });
     }
   });
-  emit.comment("the others stay until their sums have been read");
-  emit.call("sync_cluster_memory");
+  if (!sent) {
+    emit.comment("the others stay until their sums have been read");
+    emit.call("sync_cluster_memory");
+  }
   scope.map(merge.getResult(), is_first.value);
 }
 

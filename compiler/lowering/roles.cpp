@@ -78,6 +78,7 @@ void set_up_barriers(Lowering& lowering, tile::RolesOp roles) {
     }
     if (lowering.schedule.dispatch == Schedule::Dispatch::by_ticket)
       lowering.set_up_tickets(consumers + (is_one_thread(roles) ? 0 : producers));
+    if (lowering.sent_parts) lowering.expect_parts();
     emit.call("fence_barrier_init");
     for (tile::FetchOp fetch : collect<tile::FetchOp>(roles)) {
       if (!fetch.getEdge() || (fetch.getUnseen() >> *fetch.getEdge() & 1) == 0) continue;
@@ -259,7 +260,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
   };
 
   set_up_barriers(*this, roles);
-  emit.call(schedule.cluster_size() > 1 ? "sync_cluster" : "sync_block");
+  emit.call(schedule.cluster_size() > 1 || sent_parts ? "sync_cluster" : "sync_block");
   Operation* meeting = &emit.getInsertionBlock()->back();
   emit.call("wait_for_earlier_grids");
   emit.call("let_later_grids_start");
@@ -276,7 +277,7 @@ void Lowering::lower(tile::RolesOp roles, Scope& scope) {
                     emit.when(alone ? elected() : emit.truth(true), [&] { run_producer(*this, roles, scope); });
                   });
         alone = false;
-        if (!schedule.merge_in_cluster) return;
+        if (!schedule.merge_in_cluster || sent_parts) return;
         emit.comment("the barriers of the merge count all threads");
         for (const char* step : {"sync_warp", "sync_cluster_memory", "sync_cluster_memory"}) emit.call(step);
       },

@@ -163,8 +163,12 @@ def Tile_MergeOp : Tile_Op<"merge"> {
 
 def Tile_ClusterMergeOp : Tile_Op<"cluster_merge"> {
   let summary = "The same for parts that form a cluster: the first reads the others' `buffer`";
+  let description = [{
+    Where the others' sums are `sent`, the first one's `buffer` has room for them all and then for an mbarrier. It is
+    live from the start, so no part waits to be let in.
+  }];
   let arguments = (ins Arg<Variadic<Tile_Buffer>, "", [MemRead, MemWrite]>:$sums, I32:$number,
-                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer);
+                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer, UnitAttr:$sent);
   let results = (outs I1:$result);
   let assemblyFormat = "$sums `part` $number `through` $buffer attr-dict `:` type($sums) `through` qualified(type($buffer))";
 }

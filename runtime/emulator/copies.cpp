@@ -1,4 +1,4 @@
-// Asynchronous copies: cp.async and TMA. Their accesses are checked when they start, and made when they end.
+// Asynchronous copies: cp.async, st.async and TMA. Their accesses are checked when they start, and made when they end.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -188,6 +188,21 @@ void arrive_after_copies(Thread& thread, int offset) {
     }
     barrier.gate.gathered.learn(issued, Path::any);
     signal(cluster.launch, line, barrier, 1, 0);
+  });
+}
+
+void send_to_rank(Thread& thread, int offset, int barrier, int rank, std::string_view bytes) {
+  thread.require(thread.launch().version >= 90, "st.async");
+  Cluster& cluster = thread.cluster();
+  Block& block = cluster.blocks.at(rank);
+  Mbarrier& signalled = find_barrier(thread, block, barrier, true);
+  const std::uint32_t ticket = cluster.add_ticket(thread, "an st.async write", rank);
+  const int size = static_cast<int>(bytes.size());
+  char* to = touch_shared(thread, block, Use::sent_write, 2 * std::int64_t{offset}, 2 * size, ticket);
+  cluster.start_async(signalled, [&cluster, &signalled, ticket, to, size, held = std::string(bytes)] {
+    std::ranges::copy(held, to);
+    Ticket& own = cluster.tickets[ticket];
+    own.signalled = signal(cluster.launch, own.line, signalled, 0, size);
   });
 }
 

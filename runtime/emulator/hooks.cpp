@@ -151,6 +151,8 @@ constexpr kiln_guest::Hooks table = {
         [](int bytes, int offset, const void* base, long long element, int element_bits, int valid_bytes) {
           copy_async(self(), bytes, offset, base, nibble_of(element, element_bits), valid_bytes);
         },
+    .send_to_rank = [](int offset, int barrier, int rank, const char* data,
+                       int bytes) { send_to_rank(self(), offset, barrier, rank, std::string_view(data, bytes)); },
     .prefetch_map = [](const void* map) { find_map(self(), map); },
     .tma_load = [](int offset, const void* map, int barrier, int mask, const int* coordinates,
                    int rank) { tma_load(self(), offset, map, barrier, mask, std::span(coordinates, rank)); },

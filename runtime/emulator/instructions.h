@@ -64,6 +64,7 @@ void copy_async(Thread& thread, int bytes, int offset, const void* base, std::in
 void commit(Batches& batches);
 void wait_copies(Thread& thread, int groups_left);
 void arrive_after_copies(Thread& thread, int offset);
+void send_to_rank(Thread& thread, int offset, int barrier, int rank, std::string_view bytes);
 const MapParameter& find_map(const Thread& thread, const void* address);
 void tma_load(Thread& thread, int offset, const void* map, int barrier, int mask, std::span<const int> coordinates);
 void tma_prefetch(const Thread& thread, const void* map, std::span<const int> coordinates);

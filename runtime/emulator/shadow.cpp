@@ -75,9 +75,9 @@ void add_other(std::vector<Access>& others, const Access& access, const Observer
 }  // namespace
 
 std::string_view describe(Use use) {
-  constexpr std::array<std::string_view, 9> names = {"a read",          "a write",          "an atomic update",
-                                                     "a cp.async read", "a cp.async write", "a TMA read",
-                                                     "a TMA write",     "a wgmma's read",   "a TMA addition"};
+  constexpr std::array<std::string_view, 10> names = {
+      "a read",     "a write",     "an atomic update", "a cp.async read", "a cp.async write", "an st.async write",
+      "a TMA read", "a TMA write", "a wgmma's read",   "a TMA addition"};
   return names[static_cast<int>(use)];
 }
 

@@ -18,6 +18,7 @@ enum class Use : std::uint8_t {
   update,
   copy_read,
   copy_write,
+  sent_write,
   tma_read,
   tma_write,
   wgmma_read,
@@ -26,7 +27,9 @@ enum class Use : std::uint8_t {
 
 constexpr bool is_async(Use use) { return use >= Use::copy_read; }
 constexpr bool in_async_proxy(Use use) { return use >= Use::tma_read; }
-constexpr bool overwrites(Use use) { return use == Use::write || use == Use::copy_write || use == Use::tma_write; }
+constexpr bool overwrites(Use use) {
+  return use == Use::write || use == Use::copy_write || use == Use::sent_write || use == Use::tma_write;
+}
 constexpr bool updates(Use use) { return use == Use::update || use == Use::tma_update; }
 constexpr bool changes(Use use) { return overwrites(use) || updates(use); }
 /// Such as "a TMA write".

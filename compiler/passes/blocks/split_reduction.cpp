@@ -33,8 +33,14 @@ void take_share(scf::ForOp loop, tile::PartOp part) {
 Value merge(Builder& builder, const Reduction& reduction, tile::PartOp part) {
   const Type truth = builder.getI1Type();
   if (schedule_of(part).merge_in_cluster) {
-    const Value buffer = builder.alloc(dtype_of(reduction.sums[0]), {reduction.part_size()}, /*shared=*/true, "part");
-    return builder.make<tile::ClusterMergeOp>(truth, reduction.sums, part.getNumber(), buffer);
+    // Sending saves two barriers of the cluster, but its room is lost to the rings.
+    constexpr int most_sent_bytes = 24 << 10, barrier_bits = 64;
+    const DType type = dtype_of(reduction.sums[0]);
+    const int64_t others = (schedule_of(part).splits - 1) * reduction.part_size();
+    const bool sent = bit_width(type) >= 32 && others * bit_width(type) / 8 <= most_sent_bytes;
+    const int64_t size = sent ? others + barrier_bits / bit_width(type) : reduction.part_size();
+    const Value buffer = builder.alloc(type, {size}, /*shared=*/true, "parts");
+    return builder.make<tile::ClusterMergeOp>(truth, reduction.sums, part.getNumber(), buffer, sent);
   }
   // A long first part of two expects the short one to be there.
   const Int expects_last =

@@ -85,6 +85,7 @@ struct Hooks {
   void (*pointer_at)(const void* pointer);
   void (*move_matrices)(bool store, bool transposed, int count, int offset, void* words);
   void (*copy_async)(int bytes, int offset, const void* base, long long element, int element_bits, int valid_bytes);
+  void (*send_to_rank)(int offset, int barrier, int rank, const char* data, int bytes);
   void (*prefetch_map)(const void* map);
   // `mask` is -1 without multicast.
   void (*tma_load)(int offset, const void* map, int barrier, int mask, const int* coordinates, int rank);

@@ -117,6 +117,10 @@ KILN_TAKES_TWO(may_stay_unwritten)
 KILN_TAKES_TWO(wait_barrier)
 KILN_TAKES_NONE(fence_async_shared)
 KILN_TAKES_NONE(fence_async)
+template <class Values>
+void send_to_rank(i32 offset, Values x, i32 barrier, int rank) {
+  kiln_hooks->send_to_rank(offset, barrier, rank, (const char*)&x, sizeof x);
+}
 inline void prefetch_map(const TensorMap& map) { kiln_hooks->prefetch_map(&map); }
 using Source = const TensorMap&;
 inline Source streamed(const TensorMap& map, bool) { return map; }

@@ -166,12 +166,12 @@ class Deletions : public testing::TestWithParam<std::string> {
     expect_each_reported(matmul(params), {&a, &b, &c}, {{operand, operand}});
   }
 
-  static void check_schedule(const char* words, int size) {
+  static void check_schedule(const char* words, int size, int block_n = 128) {
     const int depth = 264;
     Buffer a("A", f16, {size, depth}), b("B", f16, {2 * size, depth}), c("C", f32, {size, 2 * size});
     const Schedule schedule = Schedule::parse(words);
-    expect_each_reported(matmul({{"block_m", 64}, {"block_k", 32}}), {&a, &b, &c}, {.split = schedule.splits > 1}, {},
-                         schedule);
+    expect_each_reported(matmul({{"block_m", 64}, {"block_n", block_n}, {"block_k", 32}}), {&a, &b, &c},
+                         {.split = schedule.splits > 1}, {}, schedule);
   }
 
   static void check_attention(const Params& params) {
@@ -208,6 +208,8 @@ TEST_P(Deletions, FromAMatmulIntoColumns) {
 TEST_P(Deletions, FromASplitMatmul) { check_schedule("splits=3", 184); }
 
 TEST_P(Deletions, FromAMatmulThatMergesInACluster) { check_schedule("splits=2 merge_in_cluster", 120); }
+
+TEST_P(Deletions, FromAMatmulThatSendsItsParts) { check_schedule("splits=4 merge_in_cluster", 56, 24); }
 
 TEST_P(Deletions, FromAMatmulInClustersOfFour) { check_schedule("cluster=2x2", 184); }
 

@@ -79,6 +79,13 @@ TEST_P(Schedules, PartsAddUpWhereThreadsHoldPaddingOrCopies) {
 TEST_P(Schedules, PartsAddUpInACluster) {
   check("splits=2 merge_in_cluster", 130, 60, 200, {.starts_from_out = true});
   check("splits=8 merge_in_cluster warm_trips=2", 70, 28, 200);
+  check("splits=8 merge_in_cluster", 70, 28, 200, {.n = 8});
+  if (device().arch() != "sm_90a") return;
+  const auto source = [](int n) {
+    return compile(activated({.n = n}), "sm_90a", {.schedule = Schedule::parse("splits=8 merge_in_cluster")}).source();
+  };
+  EXPECT_THAT(source(8), AllOf(HasSubstr("send_to_rank"), Not(HasSubstr("sync_cluster_memory"))));
+  EXPECT_THAT(source(32), HasSubstr("load_from_rank")) << "seven such parts would cost the ring its stages";
 }
 
 TEST_P(Schedules, ClustersShareBothOperandsUpToTheEdges) {

@@ -65,6 +65,7 @@ constexpr const char* for_hopper = R"(
   tma_load(0, map0, 8, t), tma_load(0, map0, 8, t, 1, 2, 3, 4), tma_multicast(0, map0, 8, 3, t, 1, 2);
   tma_load(shared_origin(), streamed(map0, t < 5), 8, t), may_stay_unwritten(0, 16);
   tma_store<true>(0, map0, t, 1), tma_prefetch(map0, t, 1), sync_cluster_memory(), store_shared(t, load_from_rank<f32, 4>(t, 1, t < 5));
+  send_to_rank(t, splat<4>(t), 8, 0), send_to_rank(t, f64(t), 8, 1), send_to_rank(t, f32(t), 8, t);
   fence_async(), fence_async_shared(), tma_store(0, map0, t, 1, 2, 3), commit_stores(), wait_store_reads<1>(), wait_stores<0>();
   Vec<f32, 4> x = splat<4>(f32(matrix_descriptor(anew_with(t, t), 16, 1024, 128)));
   pin(x), wgmma_fence(), wgmma_commit(), wgmma_wait<0>(), store_matrices<true>(t, x);

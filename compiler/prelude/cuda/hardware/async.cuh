@@ -52,6 +52,22 @@ KILN_INLINE void arrive_in_cluster(i32 barrier, int rank) {
                :: "r"(shared_address(barrier)), "r"(rank) : "memory");
 }
 
+// @provides send_to_rank
+// Stores 4, 8 or 16 bytes in another block of the cluster, where they count towards a barrier.
+template <class Values> KILN_INLINE void send_to_rank(i32 offset, Values x, i32 barrier, int rank) {
+  u32 w[4] = {};
+  memcpy(w, &x, sizeof x);
+#define KILN_SEND(form, words) \
+  asm volatile("{.reg .b32 at, bar; mapa.shared::cluster.u32 at, %4, %6; mapa.shared::cluster.u32 bar, %5, %6;" \
+               "st.async.shared::cluster.mbarrier::complete_tx::bytes" form " [at], " words ", [bar];}" \
+               :: "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(shared_address(offset)), \
+                  "r"(shared_address(barrier)), "r"(rank) : "memory")
+  if constexpr (sizeof x == 16) KILN_SEND(".v4.b32", "{%0, %1, %2, %3}");
+  else if constexpr (sizeof x == 8) KILN_SEND(".v2.b32", "{%0, %1}");
+  else KILN_SEND(".b32", "%0");
+#undef KILN_SEND
+}
+
 // @provides arrive_expecting
 KILN_INLINE void arrive_expecting(i32 barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
