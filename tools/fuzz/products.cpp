@@ -271,7 +271,14 @@ void Generator::product_loop(const Product& plan, const Buffer& c, const Shape& 
 
 void Generator::epilogue(const Buffer& c, const Global& out, const Terms& start) {
   choices_.maybe(30, [&] { write_elements(c, false); });
-  switch (choices_.below(8)) {
+  switch (choices_.below(9)) {
+    case 8: {
+      const Global residual = choices_.chance(50) ? out : declare(Kind::input, f32, out.shape);
+      return script_.parallel({c.shape[0], c.shape[1]}, [&](const Terms& at) {
+        const Terms place{start[0] + at[0], start[1] + at[1]};
+        script_.store(out, place, as(f32, c(at)) + as(f32, residual(place)));
+      });
+    }
     case 4: {
       const Buffer staged = new_tile(out.type, c.shape, 80);
       script_.copy(c, staged);
