@@ -28,6 +28,9 @@ void Lowering::lower(tile::WarpReduceOp reduce, Scope& scope) {
     if (digit.axis == axis) along.push_back(digit);
     weight *= digit.extent;
   }
+  const bool lanes_stay_apart =
+      shape_of(reduce.getTo()).size() == shape_of(reduce.getFrom()).size() &&
+      llvm::any_of(layout_of(reduce.getTo())->lane, [&](const layout::Digit& digit) { return digit.axis == axis; });
   auto combiner = reduce.getCombiner() ? reduce.getCombiner().getDefiningOp<tile::CombinerOp>() : nullptr;
   const Value identity =
       combiner ? scope[combiner.getIdentity()] : emit.constant(type, identity_of(reduce.getKind(), type));
@@ -51,7 +54,7 @@ void Lowering::lower(tile::WarpReduceOp reduce, Scope& scope) {
     int mask = 1;
     for (const layout::Digit& digit : layout::factorize(layout.lane)) {
       const int partner = std::exchange(mask, 2 * mask);
-      if (digit.axis != axis) continue;
+      if (digit.axis != axis || lanes_stay_apart) continue;
       const Value other = emit.call("shuffle_xor", {emit.get(total), emit.number(partner)}, identity.getType());
       const Value own = emit.get(total);
       // Both lanes must get the same bits, though a fused multiply-add may make the author's function lopsided.

@@ -41,6 +41,7 @@ void form_rings(tile::KernelOp kernel);
 void prefetch(tile::KernelOp kernel);
 void follow_edges(tile::KernelOp kernel);
 void infer_layouts(tile::KernelOp kernel);
+void defer_sums(tile::KernelOp kernel);
 void convert_layouts(tile::KernelOp kernel);
 void forward_operands(tile::KernelOp kernel);
 void hoist_loads(tile::KernelOp kernel);

@@ -50,6 +50,7 @@ ArrayRef<Pass> tile_passes() {
       {"follow-edges", "Find the zeros beyond an edge that no result depends on", follow_edges},
 
       {"infer-layouts", "Give fragments and loops their layouts", infer_layouts},
+      {"defer-sums", "Let each thread keep its share of a running total", defer_sums},
       {"convert-layouts", "Send through shared memory what registers cannot hold", convert_layouts},
       {"forward-operands", "Let wgmma read an operand where it passes through shared memory", forward_operands},
       {"hoist-loads", "Load broadcast values once", hoist_loads},

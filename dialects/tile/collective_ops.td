@@ -3,6 +3,7 @@ include "dialects/tile/base.td"
 
 def Tile_WarpReduceOp : Tile_Op<"warp_reduce"> {
   let summary = "Reduces within each warp. Along `axis`, `to` has one place for each warp that shares a result";
+  let description = [{ Where its layout gives lanes places along `axis` too, each lane reduces only its own elements. }];
   let arguments = (ins Tile_Reduction:$kind, Arg<Tile_Buffer, "", [MemRead]>:$from,
                        Arg<Tile_Buffer, "", [MemWrite]>:$to, Optional<Tile_Combiner>:$combiner, I32Attr:$axis);
   let assemblyFormat = "$kind $from `to` $to `axis` $axis (`by` $combiner^)? attr-dict `:` type(operands)";

@@ -40,6 +40,29 @@ void Generator::reduction() {
   visible_.tiles.push_back(to);
 }
 
+// A total that a loop scales and adds to, as a softmax's, and some loops that only look like that.
+void Generator::running_total() {
+  const Shape shape = tile_shape();
+  const int axis = choices_.below(static_cast<int>(shape.size()));
+  const Shape rest = without_axis(shape, axis);
+  const Buffer terms = script_.tile(false, f32, shape), part = script_.tile(false, f32, rest);
+  const Buffer total = script_.tile(false, f32, rest), factor = script_.tile(false, f32, rest);
+  const int form = choices_.below(8);
+  script_.fill(total, form == 0 ? 1 : 0);
+  script_.fill(factor, 1);
+  script_.pipelined(script_.run_time(choices_.below(4)), choices_.below(3), [&](const Term& trip) {
+    each_element(shape, terms.root, [&](const Terms& at) { script_.store(terms, at, element(f32) + as(f32, trip)); });
+    if (form == 1) return script_.along("reduce_sum", terms, total, axis, {.accumulate = true});
+    script_.along("reduce_sum", terms, part, axis);
+    each_element(rest, total.root, [&](const Terms& at) {
+      if (form == 2) script_.store(factor, at, (at[0] + trip) % 3 + 1);
+      script_.store(total, at, total(at) * factor(at) + part(at));
+      if (form > 2) script_.store(factor, at, form == 3 ? as(i32, part(at)) % 2 + 2 : (at[0] + trip) % 3 + 1);
+    });
+  });
+  show(total);
+}
+
 // Its result is any integer, so it is only shown.
 void Generator::own_reduction() {
   const Buffer from = part_of(some_tile());

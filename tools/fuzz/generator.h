@@ -72,6 +72,7 @@ class Generator {
 
   // collectives.cpp
   void reduction();
+  void running_total();
   void own_reduction();
   void sorting();
 

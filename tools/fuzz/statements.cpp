@@ -145,7 +145,7 @@ void Generator::statements(int percent) {
 
 void Generator::statement() {
   --statements_left_;
-  switch (choices_.below(22)) {
+  switch (choices_.below(23)) {
     case 0:
     case 1:
     case 2: {
@@ -168,6 +168,7 @@ void Generator::statement() {
     case 15: return own_reduction();
     case 16: return sorting();
     case 17: return any_bits_views();
+    case 18: return running_total();
     default: return visible_.depth > most_depth ? show(some_tile()) : control();
   }
 }

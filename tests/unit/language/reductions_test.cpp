@@ -51,6 +51,27 @@ TEST_P(Reductions, AccumulateAndTakeMagnitudes) {
   }
 }
 
+// Each thread keeps a share of such a total, so no trip waits for the others.
+TEST_P(Reductions, ARunningTotalIsScaledInEachTrip) {
+  const Shape shape{3, 300};
+  const Numbers x = numbers(sizes(shape), 9);
+  Numbers wanted = folded(x, shape, 1, 0, [](double a, double b) { return a + b; });
+  for (double& sum : wanted) sum *= (1 * 2 + 1) * 3 + 1;
+  const auto body = [&](Tensor X, Tensor Y) {
+    const Tile from = loaded(X, shape), part = fragment(f32, {3}), total = fragment(f32, {3});
+    clear(total);
+    for (const Value trip : serial(3)) {
+      reduce_sum(from, part, 1);
+      for (const Value i : parallel(3)) total(i) = total(i) * (trip + 1) + part(i);
+    }
+    copy(total, Y.at(0));
+  };
+  EXPECT_EQ(run(128, {f32, shape}, x, {f32, {3}}, body), wanted);
+  const Kernel traced = one_block(128, {f32, shape}, {f32, {3}}, body);
+  EXPECT_THAT(compile(traced, "sm_80").source(), testing::HasSubstr("total_shares"));
+  EXPECT_THAT(compile(traced, "sm_80", {.precise = true}).source(), testing::Not(testing::HasSubstr("_shares")));
+}
+
 // 2049 is no f16, so a sum that was rounded before the old value joined it would give 2048.
 TEST_P(Reductions, AnAccumulatedSumRoundsOnce) {
   EXPECT_EQ(run(32, {f16, {2}}, {2048, 1}, {f16, {1}},

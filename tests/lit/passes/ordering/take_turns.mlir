@@ -41,6 +41,13 @@ tile.kernel "two_warpgroups" version 1 attributes {tile.arch = "sm_90a"} {
   %bx = tile.grid[%n] threads 256 : (i32) -> i32
   %a = tile.alloc "a" : !shared
   %s = tile.alloc "s" : !sums
+  %m = tile.alloc "m" : !row
+  // CHECK: tile.take_turn
+  // CHECK-NEXT: tile.mma
+  // CHECK-NEXT: tile.warp_reduce
+  // CHECK-NEXT: tile.pass_turn
+  tile.mma [64, 64, 16] %a, %a, %s {warpgroup} : !shared, !shared, !sums
+  tile.warp_reduce max %s to %m axis 1 : !sums, !row
   // CHECK-NOT: _turn
   scf.for %k = %c0 to %n step %c1 : i32 {
     tile.mma [64, 64, 16] %a, %a, %s {warpgroup} : !shared, !shared, !sums
