@@ -62,9 +62,18 @@ bool may_repeat_silently(tile::KernelOp kernel) {
     skipped.insert(writer);
     if (Operation* feeder = feeder_of(writer)) skipped.insert(feeder);
   }
+  // A load that was taken out of a skipped statement runs, but to no effect.
+  auto feeds_only_skipped = [&](Operation* statement) {
+    return llvm::all_of(writes_of(statement), [&](const Effect& held) {
+      return is_fragment(held.root) && llvm::all_of(users_of(held.root), [&](Operation* user) {
+               return statement_of(user) == statement || skipped.contains(statement_of(user));
+             });
+    });
+  };
   return llvm::none_of(effects, [&](const Effect& effect) {
     if (!effect.writes) {
-      return !skipped.contains(statement_of(effect.op)) &&
+      Operation* statement = statement_of(effect.op);
+      return !skipped.contains(statement) && !(isa<tile::ParallelOp>(statement) && feeds_only_skipped(statement)) &&
              llvm::any_of(written, [&](Value root) { return may_alias(root, effect.root); });
     }
     return is_tensor(effect.root) && isa<tile::StoreOp>(effect.op) &&

@@ -146,11 +146,29 @@ TEST(GemmCode, HopperKernelsNeitherSpillNorSerialise) {
     expect_clean(plan_for(8192, 8192, 8192, inspect, large("sm_90a"), type), "wgmma.mma_async");
 }
 
-TEST(GemmCode, AddingToTheOutputKeepsTheCluster) {
+ops::Plan adding_plan(const char* arch, DType out, const std::optional<Params>& params = {}) {
   ops::Plan plan;
-  ops::gemm(unreal(bf16, {4096, 4096}), unreal(bf16, {4096, 4096}).transposed(), unreal(bf16, {4096, 4096}),
-            {.beta = 1, .call = {.device = large("sm_90a"), .action = ops::Action::inspect, .plan = &plan}});
-  EXPECT_THAT(plan.kernels.at(0).source(), HasSubstr("tma_multicast"));
+  ops::gemm(
+      unreal(bf16, {4096, 4096}), unreal(bf16, {4096, 4096}).transposed(), unreal(out, {4096, 4096}),
+      {.beta = 1, .call = {.device = large(arch), .params = params, .action = ops::Action::inspect, .plan = &plan}});
+  return plan;
+}
+
+TEST(GemmCode, AddingToTheOutputKeepsTheCluster) {
+  const Params small = {{"block_m", 64}, {"block_n", 32}, {"threads", 128}, {"swap", false}, {"cluster_n", 2}};
+  for (const std::optional<Params>& params : {std::optional<Params>(), std::optional(small)})
+    EXPECT_THAT(adding_plan("sm_90a", bf16, params).kernels.at(0).source(), HasSubstr("tma_multicast"));
+}
+
+TEST(GemmCode, AddingToTheOutputWaitsForFewRoundsOfLoads) {
+  for (const char* arch : {"sm_80", "sm_90a"}) {
+    const ops::Plan plan = adding_plan(arch, f32);
+    expect_clean(plan, "mma");
+    const std::string& ptx = plan.kernels.at(0).ptx();
+    int rounds = 0;
+    for (std::size_t at = 0; (at = ptx.find("st.global", ptx.find("ld.global", at))) != std::string::npos;) ++rounds;
+    EXPECT_THAT(rounds, AllOf(::testing::Ge(1), ::testing::Le(8))) << arch;
+  }
 }
 
 TEST(GemmCode, TheOlderTargetsLargestKernelsDoNotSpill) {
