@@ -24,20 +24,6 @@ struct Launches::Compiled {
     return {data, element, extents, device.memory()};
   }
   TensorView view(auto* data, const Sizes& extents) const { return view(data, type, extents); }
-  // The library chooses a product's tiles by its time alone. Between other kernels, a few rows do better with these.
-  std::optional<Params> tiles(int rows, int n, int k) const {
-    const int blocks = ceil_div(n, 64), sms = device.sm_count();
-    if (rows > 8 || device.arch() != "sm_90a" || k % 8 != 0) return std::nullopt;
-    const auto narrow = [](int depth, int stages, int splits) {
-      return Params{{"block_m", 8},   {"block_n", 64}, {"block_k", depth}, {"stages", stages},
-                    {"threads", 128}, {"swap", 1},     {"splits", splits}, {"merge_in_cluster", int{splits > 1}},
-                    {"cluster_m", 1}, {"cluster_n", 1}};
-    };
-    if (blocks > sms && blocks <= 2 * sms) return narrow(128, 6, 1);  // two on an SM, so that all end together
-    if (2 * blocks > sms) return std::nullopt;
-    if (k <= 4096) return narrow(256, 6, 1);           // few trips, and idle SMs on which the next kernel gets ready
-    return narrow(128, 12, 3 * blocks > sms ? 2 : 1);  // pairs share a long K if they then fill the GPU
-  }
   TensorView tokens(const Step& s) const {
     return view(s.tokens, i32, {s.sequences, std::int64_t{s.width} * page_size});
   }
@@ -81,7 +67,6 @@ void Launches::multiply(Product product, int rows, const Half* x, const Half* we
   const Compiled& c = *compiled_;
   const auto gemm = [&](int n, int k, DType result, ops::DenseGemmOptions options = {}) {
     options.call = c.call;
-    options.call.params = c.tiles(rows, n, k);
     ops::gemm(c.view(x, {rows, k}), c.view(weights, {n, k}).transposed(),
               c.view(out, result, {rows, product == Product::gate_up ? n / 2 : n}), options);
   };

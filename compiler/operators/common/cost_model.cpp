@@ -92,13 +92,17 @@ double straddling_of(const TensorView& a, const TensorView& b) {
   return has_aligned_rows(a, b) ? 1 - within / (2 * line_bits) : 0;
 }
 
+int sms_for_merges(const Machine& machine) { return machine.sms * 28 / 33; }
+
 Waves::Waves(const Machine& machine, const Product& product, const GemmChoice& choice)
     : down(whole(product.m, choice.tile.m)), across(whole(product.n, choice.tile.n)) {
   const int tall = std::max(choice.cluster_m, 1), wide = std::max(choice.cluster_n, 1);
   cluster = choice.merge_in_cluster ? choice.splits : tall * wide;
   blocks = whole(down, tall) * whole(across, wide) * product.batch * cluster;
   // A cluster lies in one group of SMs, and an H100's groups have room for 120 or 112 blocks in clusters of four.
-  const int usable = cluster <= 2 ? machine.sms : machine.sms * (choice.merge_in_cluster ? 28 : 30) / 33;
+  const int usable = cluster <= 2              ? machine.sms
+                     : choice.merge_in_cluster ? sms_for_merges(machine)
+                                               : machine.sms * 30 / 33;
   const double slots = std::max(usable / cluster, 1) * cluster;
   full = std::max(whole(blocks, slots) - 1, 0.0);
   tail = blocks - full * slots;

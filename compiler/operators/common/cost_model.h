@@ -32,6 +32,9 @@ double straddling_of(const TensorView& a, const TensorView& b);
 /// The multiply-adds that one SM does in a cycle on operands of `type`. `tf32` matters for `f32` only.
 double multiply_rate(const Machine& machine, DType type, bool tf32 = false);
 
+/// The SMs that clusters of four or eight can use, if they merge their sums.
+int sms_for_merges(const Machine& machine);
+
 /// How a choice covers a product.
 struct Waves {
   Waves(const Machine& machine, const Product& product, const GemmChoice& choice);

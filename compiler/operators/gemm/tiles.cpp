@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/recent.h"
+#include "gemm/few_rows.h"
 #include "gemm/menu.h"
 
 namespace kiln::ops {
@@ -119,7 +120,10 @@ GemmChoice choose_gemm(const Machine& machine, const GemmProblem& problem) {
     return gemm_candidates(machine, usual).back();
   }
   return recent_choice(machine, problem, [&] {
-    if (has_menu(machine, problem)) return best_of_menu(machine, problem);
+    if (has_menu(machine, problem)) {
+      const std::optional<GemmChoice> streaming = choice_for_few_rows(machine, problem);
+      return streaming ? *streaming : best_of_menu(machine, problem);
+    }
     const Product product = problem.product(machine);
     const std::vector<GemmChoice> whole = gemm_candidates(machine, problem);
     if (!problem.batch_invariant) return cheapest_with_splits(machine, product, whole);

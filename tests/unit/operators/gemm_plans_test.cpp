@@ -85,8 +85,22 @@ TEST(GemmTiles, SuitTheShape) {
   EXPECT_EQ(plan_for(4096, 4096, 4096).workspace_bytes, 0);
 }
 
+TEST(GemmTiles, FewRowsSpreadALongKOverMostSms) {
+  for (const int m : {1, 8, 9, 32}) {
+    for (int n = 1024; n <= 4224; n += 200) {
+      const ops::Plan plan = plan_for(m, n, 8192);
+      EXPECT_GE(ceil_div(n, plan.params.get("block_n", 0)) * plan.params.get("splits", 0), 64) << m << " " << n;
+      EXPECT_EQ(plan.workspace_bytes, 0) << m << " " << n;
+    }
+  }
+  // 256 blocks, of which three share an SM.
+  const Compiled kernel = plan_for(1, 2048, 8192, ops::Action::inspect).kernels.at(0);
+  EXPECT_LE(kernel.resources().shared_bytes, 75 << 10);
+  EXPECT_THAT(kernel.source(), HasSubstr("send_to_rank"));
+}
+
 TEST(GemmTiles, AllShapesShareTheMenusKernels) {
-  for (const auto& [arch, most] : {std::pair("sm_75", 10), {"sm_80", 10}, {"sm_86", 10}, {"sm_90a", 96}}) {
+  for (const auto& [arch, most] : {std::pair("sm_75", 10), {"sm_80", 10}, {"sm_86", 10}, {"sm_90a", 108}}) {
     std::set<std::string> kernels;
     for (int i = 1; i <= 3000; ++i) {
       Params params =
