@@ -84,7 +84,8 @@ GemmChoice best_for(const Machine& machine, const Problem& problem) {
       if (const std::int64_t parts = 2 * machine.sms / max(tiles, 1); may_share && parts > 1 && parts <= k / 1024)
         ways.emplace_back(ways[0]).splits = static_cast<int>(parts);
       for (const int parts : {2, 4}) {
-        if (!machine.has_wgmma || tiles * parts > (parts == 2 ? machine.sms : machine.sms * 28 / 33) || k < 512 * parts)
+        if (!machine.has_wgmma || tiles * parts > (parts == 2 ? machine.sms : sms_for_merges(machine)) ||
+            k < 512 * parts)
           continue;
         ways.emplace_back(ways[0]).splits = parts;
         ways.back().merge_in_cluster = true;
