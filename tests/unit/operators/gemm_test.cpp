@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "gemm/menu.h"
 #include "runtime/cuda/driver.h"
@@ -159,6 +160,28 @@ TEST_P(Gemm, SplitsOfK) {
     EXPECT_EQ(run({5, 70, 904, 2}, {.beta = 1, .bias = f32, .params = Params{{"splits", splits}}}), "") << splits;
   EXPECT_EQ(run({70, 72, 520}, {.params = Params{{"splits", 3}}}), "");
   EXPECT_EQ(run({70, 72, 520}, {.beta = 1, .params = Params{{"splits", 2}, {"merge_in_cluster", true}}}), "");
+}
+
+TEST_P(Gemm, FewRowsOnEachShareOfTheSms) {
+  if (device().arch() != "sm_90a") GTEST_SKIP() << "only sm_90a has tiles for few rows";
+  std::set<std::int64_t> widths;
+  for (const int eighths : {1, 2, 3, 4}) widths.insert(max(device().sm_count() * eighths * 8 - 24, 128));
+  for (const std::int64_t n : widths) {
+    for (const auto& [m, k] : {std::pair(3, 832), {3, 4160}, {12, 3200}, {17, 4160}})
+      EXPECT_EQ(run({m, n, k}, {.beta = 1}), "") << m << "x" << n << "x" << k;
+  }
+}
+
+TEST_P(Gemm, LargeTilesAddToTheOutputUpToItsEdges) {
+  for (const bool swap : {false, true}) {
+    const Params tile = {{"block_m", swap ? 80 : 128},
+                         {"block_n", 128},
+                         {"block_k", 32},
+                         {"threads", 256},
+                         {"swap", swap},
+                         {"stages", 2}};
+    EXPECT_EQ(run({139, 171, 40}, {.out = swap ? f16 : f32, .beta = -2, .params = tile}), "") << swap;
+  }
 }
 
 TEST_P(Gemm, TheOutputIsNotReadWithoutBeta) {
