@@ -103,6 +103,13 @@ bool overwrites(Operation* op, Value root) {
   });
 }
 
+bool updates_in_place(Operation* earlier, Operation* later) {
+  auto load = dyn_cast<tile::LoadOp>(earlier);
+  auto store = dyn_cast<tile::StoreOp>(later);
+  return load && store && earlier->getBlock() == later->getBlock() && earlier->isBeforeInBlock(later) &&
+         load.getMemory() == store.getMemory() && llvm::equal(load.getIndices(), store.getIndices());
+}
+
 Operation* clear_before(Operation* op, Value root) {
   const Value whole = root_of(root);
   auto uses = [&](Operation* inner) {

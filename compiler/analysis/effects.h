@@ -40,6 +40,9 @@ bool has_hidden_effects(mlir::Operation* op);
 /// Whether `op` writes every element of the tile `root` and reads none.
 bool overwrites(mlir::Operation* op, mlir::Value root);
 
+/// Whether `later` stores the element that `earlier`, of the same block, has loaded.
+bool updates_in_place(mlir::Operation* earlier, mlir::Operation* later);
+
 /// The `tile.fill` with zeros that is the last op before `op` in its block to touch `root`, if it is one.
 mlir::Operation* clear_before(mlir::Operation* op, mlir::Value root);
 

@@ -1,6 +1,5 @@
 #include "compiler/lowering/grouping.h"
 
-#include "compiler/analysis/effects.h"
 #include "compiler/analysis/locality.h"
 
 namespace kiln::compiler {
@@ -12,15 +11,6 @@ namespace {
 constexpr int largest_group = 32;
 
 bool is_narrow(Type type) { return type.isIntOrFloat() && !type.isInteger(1) && type.getIntOrFloatBitWidth() < 32; }
-
-// The loads of an iteration that CUDA keeps behind the stores of the one before: all that lack `__restrict__`.
-int held_back_loads(tile::ParallelOp loop) {
-  if (tensor_writers_in(loop).empty() || holds<scf::ForOp, scf::WhileOp, scf::IfOp, tile::AtomicOp>(loop)) return 0;
-  const bool has_roles = loop->getParentOfType<tile::RolesOp>();
-  return static_cast<int>(llvm::count_if(loop.getBody()->getOps<tile::LoadOp>(), [&](tile::LoadOp load) {
-    return is_tensor(load.getMemory()) && (has_roles || !is_read_only(load.getMemory()));
-  }));
-}
 
 }  // namespace
 
@@ -54,10 +44,7 @@ Grouping::Grouping(tile::ParallelOp loop, const Target& target)
   follow_packed_registers();
 
   auto async_run = loop->getAttrOfType<IntegerAttr>(async_attribute);
-  const int wish = async_run ? static_cast<int>(async_run.getInt()) : wish_of(*loop.getBody());
-  // The loads of one group travel together.
-  const int loads = held_back_loads(loop), most = loads > 0 ? std::max(largest_group / loads / wish, 1) * wish : wish;
-  for (int size = most;; size = size > wish ? size - wish : size / 2) {
+  for (int size = async_run ? static_cast<int>(async_run.getInt()) : wish_of(*loop.getBody());; size /= 2) {
     const auto parts = layout::split(layout_.reg, size);
     auto crosses_edge = [&](const layout::Digit& digit) {
       return overshoots(digit.axis) && loop.getShape()[digit.axis] % (digit.stride * digit.extent) != 0;

@@ -42,10 +42,7 @@ bool is_known_at(Operation* anchor, Operation* load) {
 // Whether the loop writes the load's tensor only afterwards, and only at the element that it has read.
 bool is_updated_at_most(tile::ParallelOp loop, tile::LoadOp load) {
   return llvm::all_of(effects_of(loop), [&](const Effect& effect) {
-    if (!effect.writes || !may_alias(effect.root, root_of(load.getMemory()))) return true;
-    auto store = dyn_cast<tile::StoreOp>(effect.op);
-    return store && store->getBlock() == load->getBlock() && load->isBeforeInBlock(store) &&
-           store.getMemory() == load.getMemory() && llvm::equal(store.getIndices(), load.getIndices());
+    return !effect.writes || !may_alias(effect.root, root_of(load.getMemory())) || updates_in_place(load, effect.op);
   });
 }
 

@@ -17,7 +17,8 @@ namespace {
 
 constexpr int sector_bytes = 32, batch_bytes = 2048;  // for each warp
 
-// A loop of two axes whose one access to a written tensor stores a window, or adds to one.
+// A loop of two axes that stores a window of a tensor, updates it in place or adds to it, and does no more to that
+// tensor.
 struct WindowStore {
   tile::ParallelOp loop;
   ElementAccess store;
@@ -33,7 +34,8 @@ std::optional<WindowStore> find_window(tile::ParallelOp loop, const ElementAcces
   if (!is_tensor(tensor) || bits_of(tensor) < 8 || !indexing.is_arithmetic(tensor) || has_hidden_effects(loop))
     return std::nullopt;
   if (llvm::any_of(effects_of(loop), [&](const Effect& effect) {
-        return effect.op != store.op && may_alias(effect.root, root_of(tensor));
+        return effect.op != store.op && may_alias(effect.root, root_of(tensor)) &&
+               !updates_in_place(effect.op, store.op);
       }))
     return std::nullopt;
   const auto axes = window_axes(loop, indexing, store);

@@ -135,7 +135,10 @@ class Barriers {
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later = load && effect.writes && (load->engine() == tile::Engine::async || ring_of(effect.root));
-      if (!ends_later) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
+      // A flush that is fed by an update in place stores each piece after its own team has read it.
+      const bool flush_follows =
+          feeder_of(op->getNextNode()) && writes(writes_of(op->getNextNode()), effect.root) && touch.place.tensor;
+      if (!ends_later && !flush_follows) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
     }
     summary.all = summary.undrained = summary.exposed;
     return summary;

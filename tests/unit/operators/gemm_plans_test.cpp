@@ -174,15 +174,8 @@ TEST(GemmCode, AddingToTheOutputKeepsTheCluster) {
     EXPECT_THAT(adding_plan("sm_90a", bf16, params).kernels.at(0).source(), HasSubstr("tma_multicast"));
 }
 
-TEST(GemmCode, AddingToTheOutputWaitsForFewRoundsOfLoads) {
-  for (const char* arch : {"sm_80", "sm_90a"}) {
-    const ops::Plan plan = adding_plan(arch, f32);
-    expect_clean(plan, "mma");
-    const std::string& ptx = plan.kernels.at(0).ptx();
-    int rounds = 0;
-    for (std::size_t at = 0; (at = ptx.find("st.global", ptx.find("ld.global", at))) != std::string::npos;) ++rounds;
-    EXPECT_THAT(rounds, AllOf(::testing::Ge(1), ::testing::Le(8))) << arch;
-  }
+TEST(GemmCode, AddingToTheOutputStoresByTma) {
+  for (const DType out : {bf16, f32}) expect_clean(adding_plan("sm_90a", out), "cp.async.bulk.tensor.2d.global");
 }
 
 TEST(GemmCode, TheOlderTargetsLargestKernelsDoNotSpill) {

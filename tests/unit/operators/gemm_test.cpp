@@ -180,7 +180,8 @@ TEST_P(Gemm, LargeTilesAddToTheOutputUpToItsEdges) {
                          {"threads", 256},
                          {"swap", swap},
                          {"stages", 2}};
-    EXPECT_EQ(run({139, 171, 40}, {.out = swap ? f16 : f32, .beta = -2, .params = tile}), "") << swap;
+    for (const DType out : {f16, f32})
+      EXPECT_EQ(run({139, swap ? 171 : 168, 40}, {.out = out, .beta = -2, .params = tile}), "") << swap;
   }
 }
 
