@@ -192,27 +192,83 @@ class MemoryMerge {
   Value parts_, arrivals_;
 };
 
-// Where an element of a part lies in the buffer. The barrier for those that are sent follows the last part.
-Int place_in_buffer(Lowering& lowering, tile::ClusterMergeOp merge, Int part, Int element) {
-  return (part * Reduction::start_of(merge.getSums()) + element) * (bits_of(merge.getBuffer()) / 8) +
-         lowering.slot_of(merge.getBuffer());
-}
+class ClusterMerge {
+ public:
+  ClusterMerge(Lowering& lowering, tile::ClusterMergeOp merge)
+      : lowering_(lowering), emit_(lowering.emit), merge_(merge), others_(lowering.schedule.splits - 1) {}
 
-Int barrier_of_parts(Lowering& lowering, tile::ClusterMergeOp merge) {
-  const Int barrier =
-      place_in_buffer(lowering, merge, lowering.emit.number(lowering.schedule.splits - 1), lowering.emit.number(0));
-  return lowering.emit(named(barrier, "parts_barrier"));
-}
+  void expect() {
+    int64_t bytes = 0;
+    for (const Value sums : merge_.getSums()) bytes += llvm::product_of(shape_of(sums)) * bits_of(sums) / 8;
+    const Int at = barrier();
+    emit_.call("init_barrier", {at, emit_.number(1)});
+    emit_.call("arrive_expecting", {at, emit_.number(bytes * others_)});
+  }
+
+  void send(Int number, Int is_first) {
+    const Int zero = emit_.number(0), at = barrier();
+    emit_.when(!is_first, [&] {
+      save([&](Int element, Value values) {
+        emit_.call("send_to_rank", {place(number - 1, element), values, at, zero});
+      });
+    });
+    emit_.when(is_first, [&] {
+      emit_.call("wait_barrier", {at, zero});
+      add("load_shared", [&](Int part, Int element, Int inside) -> SmallVector<Value> {
+        return {place(part, select(inside, element, 0))};
+      });
+    });
+  }
+
+  void read_in_place(Int is_first) {
+    const Int own = emit_.number(0);
+    emit_.when(!is_first, [&] {
+      save([&](Int element, Value values) { emit_.call("store_shared", {place(own, element), values}); });
+    });
+    emit_.call("sync_cluster_memory");
+    emit_.when(is_first, [&] {
+      add("load_from_rank", [&](Int part, Int element, Int inside) -> SmallVector<Value> {
+        return {place(own, element), part + 1, inside};
+      });
+    });
+    emit_.comment("the others stay until their sums have been read");
+    emit_.call("sync_cluster_memory");
+  }
+
+ private:
+  Int place(Int part, Int element) {
+    return (part * Reduction::start_of(merge_.getSums()) + element) * (bits_of(merge_.getBuffer()) / 8) +
+           lowering_.slot_of(merge_.getBuffer());
+  }
+
+  // It follows the last part.
+  Int barrier() { return emit_(named(place(emit_.number(others_), emit_.number(0)), "parts_barrier")); }
+
+  void save(function_ref<void(Int, Value)> store) {
+    for (Parcel& parcel : parcels_of(lowering_, merge_.getSums())) parcel.save(store);
+  }
+
+  // Adds the others' parts, each run of which the function `load` gives for `operands(part, element, inside)`.
+  void add(const char* load, function_ref<SmallVector<Value>(Int, Int, Int)> operands) {
+    for (Parcel& parcel : parcels_of(lowering_, merge_.getSums())) {
+      const std::string callee = fmt::format("{}<{}, {}>", load, simt::spelling(parcel.element()), parcel.width());
+      parcel.add(others_, spare_words_at(merge_), [&](Int part, Int element, Int inside) {
+        const Value values =
+            emit_.read(callee, operands(part, element, inside), VectorType::get(parcel.width(), parcel.element()));
+        return parcel.width() > 1 ? values : emit_.bitcast(values, parcel.element());
+      });
+    }
+  }
+
+  Lowering& lowering_;
+  Emitter& emit_;
+  tile::ClusterMergeOp merge_;
+  int others_;
+};
 
 }  // namespace
 
-void Lowering::expect_parts() {
-  int64_t bytes = 0;
-  for (const Value sums : sent_parts.getSums()) bytes += llvm::product_of(shape_of(sums)) * bits_of(sums) / 8;
-  const Int barrier = barrier_of_parts(*this, sent_parts);
-  emit.call("init_barrier", {barrier, emit.number(1)});
-  emit.call("arrive_expecting", {barrier, emit.number(bytes * (schedule.splits - 1))});
-}
+void Lowering::expect_parts() { ClusterMerge(*this, sent_parts).expect(); }
 
 void Lowering::lower(tile::MergeOp merge, Scope& scope) {
   note(merge, "through the workspace, in the part that arrives last");
@@ -220,37 +276,10 @@ void Lowering::lower(tile::MergeOp merge, Scope& scope) {
 }
 
 void Lowering::lower(tile::ClusterMergeOp merge, Scope& scope) {
-  const bool sent = merge.getSent();
-  note(merge, sent ? "sent to the cluster's first block" : "through the cluster's shared memory");
-  SmallVector<Parcel> parcels = parcels_of(*this, merge.getSums());
+  note(merge, merge.getSent() ? "sent to the cluster's first block" : "through the cluster's shared memory");
   const Int number = emit(scope[merge.getNumber()]), is_first = emit(named(equal(number, 0), "has_total"));
-  const Int zero = emit.number(0), barrier = sent ? barrier_of_parts(*this, merge) : zero;
-  auto place = [&](Int part, Int element) { return place_in_buffer(*this, merge, sent ? part : zero, element); };
-  emit.when(!is_first, [&] {
-    for (Parcel& parcel : parcels) {
-      parcel.save([&](Int element, Value values) {
-        sent ? emit.call("send_to_rank", {place(number - 1, element), values, barrier, zero})
-             : emit.call("store_shared", {place(zero, element), values});
-      });
-    }
-  });
-  if (!sent) emit.call("sync_cluster_memory");
-  emit.when(is_first, [&] {
-    if (sent) emit.call("wait_barrier", {barrier, zero});
-    for (Parcel& parcel : parcels) {
-      parcel.add(schedule.splits - 1, spare_words_at(merge), [&](Int part, Int element, Int inside) {
-        const Type run = VectorType::get(parcel.width(), parcel.element());
-        const std::string form = fmt::format("<{}, {}>", simt::spelling(parcel.element()), parcel.width());
-        const Value values = sent ? emit.read("load_shared" + form, place(part, select(inside, element, 0)).value, run)
-                                  : emit.read("load_from_rank" + form, {place(part, element), part + 1, inside}, run);
-        return parcel.width() > 1 ? values : emit.bitcast(values, parcel.element());
-      });
-    }
-  });
-  if (!sent) {
-    emit.comment("the others stay until their sums have been read");
-    emit.call("sync_cluster_memory");
-  }
+  ClusterMerge parts(*this, merge);
+  merge.getSent() ? parts.send(number, is_first) : parts.read_in_place(is_first);
   scope.map(merge.getResult(), is_first.value);
 }
 

@@ -37,7 +37,7 @@ Value merge(Builder& builder, const Reduction& reduction, tile::PartOp part) {
     constexpr int most_sent_bytes = 24 << 10, barrier_bits = 64;
     const DType type = dtype_of(reduction.sums[0]);
     const int64_t others = (schedule_of(part).splits - 1) * reduction.part_size();
-    const bool sent = bit_width(type) >= 32 && others * bit_width(type) / 8 <= most_sent_bytes;
+    const bool sent = others * bit_width(type) / 8 <= most_sent_bytes;
     const int64_t size = sent ? others + barrier_bits / bit_width(type) : reduction.part_size();
     const Value buffer = builder.alloc(type, {size}, /*shared=*/true, "parts");
     return builder.make<tile::ClusterMergeOp>(truth, reduction.sums, part.getNumber(), buffer, sent);

@@ -5,6 +5,9 @@
 
 namespace kiln::compiler {
 
+/// Where the element `at` counts, in a reduction along `axis`.
+llvm::SmallVector<mlir::Value> reduced_indices(Builder& builder, mlir::ValueRange at, unsigned axis);
+
 /// If `op` is such an operation and not yet on whole fragments of one type, builds its replacement and says so.
 bool rewrite_collective(Builder& builder, mlir::Operation* op);
 

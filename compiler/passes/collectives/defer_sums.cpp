@@ -4,6 +4,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "compiler/analysis/effects.h"
+#include "compiler/passes/collectives/collectives.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/attributes.h"
 #include "compiler/support/builder.h"
@@ -110,11 +111,8 @@ void defer(tile::ReduceOp reduce, scf::ForOp trips) {
   within.make<tile::WarpReduceOp>(reduce.getKind(), reduce.getFrom(), terms, Value(), axis);
   Builder adding(update->loop);
   auto loop = adding.parallel(shape, "add to this thread's share of " + name_of(total), [&](ValueRange at) {
-    SmallVector<Value> kept(at);
-    kept.erase(kept.begin() + axis);
-    if (kept.empty()) kept.push_back(adding.number(0));
     IRMapping values;
-    values.map(update->loop.getBody()->getArguments(), kept);
+    values.map(update->loop.getBody()->getArguments(), reduced_indices(adding, at, axis));
     values.map(update->part.getResult(), adding.load(terms, at));
     values.map(update->total.getResult(), adding.load(shares, at));
     for (Operation* op : update->slice) {

@@ -11,13 +11,6 @@ namespace {
 
 bool is_whole_fragment(Value tile) { return is_fragment(tile) && root_of(tile) == tile; }
 
-SmallVector<Value> reduced_indices(Builder& builder, ValueRange at, unsigned axis) {
-  SmallVector<Value> indices(at);
-  indices.erase(indices.begin() + axis);
-  if (indices.empty()) indices.push_back(builder.number(0));
-  return indices;
-}
-
 DType widened(DType type) { return is_float(type) && bit_width(type) < 32 ? f32 : type; }
 
 // A new fragment of `wide` with the elements of `from`, converted to `type` on the way.
@@ -101,6 +94,13 @@ bool rewrite(Builder& builder, tile::SortOp op) {
 }
 
 }  // namespace
+
+SmallVector<Value> reduced_indices(Builder& builder, ValueRange at, unsigned axis) {
+  SmallVector<Value> indices(at);
+  indices.erase(indices.begin() + axis);
+  if (indices.empty()) indices.push_back(builder.number(0));
+  return indices;
+}
 
 bool rewrite_collective(Builder& builder, Operation* op) {
   return llvm::TypeSwitch<Operation*, bool>(op)

@@ -118,6 +118,8 @@ class Barriers {
     const bool single = loop && llvm::product_of(loop.getShape()) == 1 && !loop.getLayout();
     auto flush = dyn_cast<tile::FlushOp>(op);
     const std::optional<Load> load = Load::of(op);
+    // A flush that is fed by an update in place stores each piece after its own team has read it.
+    const Effects flushed = feeder_of(op->getNextNode()) ? writes_of(op->getNextNode()) : Effects();
     for (const Effect& effect : effects_of(op)) {
       if (!isa<tile::TensorType, tile::BufferType>(effect.root.getType()) || !matters(effect.root)) continue;
       const Touch touch{
@@ -135,9 +137,7 @@ class Barriers {
       // A wait stands for the end of what it waits for, which was checked when it began.
       if (!isa<tile::CopyWaitOp, tile::MmaWaitOp, tile::WaitOp>(op)) add(summary.exposed, touch);
       const bool ends_later = load && effect.writes && (load->engine() == tile::Engine::async || ring_of(effect.root));
-      // A flush that is fed by an update in place stores each piece after its own team has read it.
-      const bool flush_follows =
-          feeder_of(op->getNextNode()) && writes(writes_of(op->getNextNode()), effect.root) && touch.place.tensor;
+      const bool flush_follows = touch.place.tensor && writes(flushed, effect.root);
       if (!ends_later && !flush_follows) add(touch.by_tma ? summary.in_flight : summary.trailing, touch);
     }
     summary.all = summary.undrained = summary.exposed;
