@@ -48,6 +48,7 @@ void Generator::running_total() {
   const Buffer terms = script_.tile(false, f32, shape), part = script_.tile(false, f32, rest);
   const Buffer total = script_.tile(false, f32, rest), factor = script_.tile(false, f32, rest);
   const int form = choices_.below(8);
+  const bool growing = choices_.chance(25);
   script_.fill(total, form == 0 ? 1 : 0);
   script_.fill(factor, 1);
   script_.pipelined(script_.run_time(choices_.below(4)), choices_.below(3), [&](const Term& trip) {
@@ -55,9 +56,10 @@ void Generator::running_total() {
     if (form == 1) return script_.along("reduce_sum", terms, total, axis, {.accumulate = true});
     script_.along("reduce_sum", terms, part, axis);
     each_element(rest, total.root, [&](const Terms& at) {
-      if (form == 2) script_.store(factor, at, (at[0] + trip) % 3 + 1);
+      const Term next = choose(apply("<", (at[0] + trip) % 3, 1), real(growing ? 3 : 0.5), real(1));
+      if (form == 2) script_.store(factor, at, next);
       script_.store(total, at, total(at) * factor(at) + part(at));
-      if (form > 2) script_.store(factor, at, form == 3 ? as(i32, part(at)) % 2 + 2 : (at[0] + trip) % 3 + 1);
+      if (form > 2) script_.store(factor, at, form == 3 ? as(i32, part(at)) % 2 + 2 : next);
     });
   });
   show(total);

@@ -1,7 +1,9 @@
-// Where each trip of a loop adds a reduction to a running total, which it may scale first, lets each thread keep its
-// own share of that total. The threads then meet once, after the loop.
+// Where each trip of a loop adds a reduction to a running total, which it may shrink first, lets each thread keep
+// its own share of that total. The threads then meet once, after the loop.
 // Needs: layouts inferred. Guarantees: nothing new; it only saves time.
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/IRMapping.h>
+#include <mlir/IR/Matchers.h>
 
 #include "compiler/analysis/effects.h"
 #include "compiler/passes/collectives/collectives.h"
@@ -31,6 +33,39 @@ Op only_user(Value value) {
 
 SmallVector<Operation*> users_in(Operation* scope, Value tile) {
   return llvm::filter_to_vector(users_of(tile), [&](Operation* user) { return scope->isAncestor(user); });
+}
+
+// Such as `(a - max(a, b)) * 2`.
+bool is_never_positive(Value value) {
+  APFloat number(0.0);
+  if (auto product = value.getDefiningOp<arith::MulFOp>()) {
+    return matchPattern(product.getRhs(), m_ConstantFloat(&number)) && !number.isNegative() &&
+           is_never_positive(product.getLhs());
+  }
+  auto difference = value.getDefiningOp<arith::SubFOp>();
+  auto most = difference ? difference.getRhs().getDefiningOp<arith::MaxNumFOp>() : nullptr;
+  return most && llvm::is_contained(most->getOperands(), difference.getLhs());
+}
+
+// Whether a computed value lies from 0 to 1, or is a NaN.
+bool is_fraction(Value value) {
+  APFloat number(0.0);
+  if (matchPattern(value, m_ConstantFloat(&number))) return !number.isNegative() && number.convertToDouble() <= 1;
+  if (auto choice = value.getDefiningOp<arith::SelectOp>())
+    return is_fraction(choice.getTrueValue()) && is_fraction(choice.getFalseValue());
+  Operation* op = value.getDefiningOp();
+  return isa_and_present<math::ExpOp, math::Exp2Op>(op) && is_never_positive(op->getOperand(0));
+}
+
+// A greater factor could make shares infinite whose total is not, and their sum a NaN.
+bool only_shrinks(Value factor) {
+  auto load = factor.getDefiningOp<tile::LoadOp>();
+  if (!load || !is_fragment(load.getMemory())) return is_fraction(factor);
+  return llvm::all_of(users_of(load.getMemory()), [](Operation* user) {
+    if (auto fill = dyn_cast<tile::FillOp>(user)) return is_fraction(fill.getValue());
+    auto store = dyn_cast<tile::StoreOp>(user);
+    return store ? is_fraction(store.getValue()) : isa<tile::LoadOp>(user);
+  });
 }
 
 // The statements of the loop that touch the reduction's result, from the one after it round to the reduction itself.
@@ -68,6 +103,8 @@ std::optional<Update> update_by(tile::ReduceOp reduce, scf::ForOp trips) {
   if (!is_own(update.total)) return std::nullopt;
   auto product = only_user<arith::MulFOp>(update.total);
   if (only_user<arith::AddFOp>(product ? product.getResult() : update.total.getResult()) != sum) return std::nullopt;
+  if (product && !only_shrinks(product.getLhs() == update.total ? product.getRhs() : product.getLhs()))
+    return std::nullopt;
   add_backward_slice(update.store, update.loop, update.slice);
   return update;
 }

@@ -74,6 +74,10 @@ TEST_P(FastPath, EveryTranspositionIsFreeOfBankConflicts) {
   }
 }
 
+TEST_P(FastPath, ASoftmaxSumsAcrossThreadsOnce) {
+  EXPECT_THAT(compile(attention({}), GetParam()).source(), HasSubstr("total_shares"));
+}
+
 TEST_P(FastPath, APlainGemmGetsItsTargetsPipeline) {
   const bool hopper = GetParam() == "sm_90a";
   const Params params{

@@ -56,13 +56,13 @@ TEST_P(Reductions, ARunningTotalIsScaledInEachTrip) {
   const Shape shape{3, 300};
   const Numbers x = numbers(sizes(shape), 9);
   Numbers wanted = folded(x, shape, 1, 0, [](double a, double b) { return a + b; });
-  for (double& sum : wanted) sum *= (1 * 2 + 1) * 3 + 1;
+  for (double& sum : wanted) sum *= (1 * 0.5 + 1) * 0.25 + 1;
   const auto body = [&](Tensor X, Tensor Y) {
     const Tile from = loaded(X, shape), part = fragment(f32, {3}), total = fragment(f32, {3});
     clear(total);
     for (const Value trip : serial(3)) {
       reduce_sum(from, part, 1);
-      for (const Value i : parallel(3)) total(i) = total(i) * (trip + 1) + part(i);
+      for (const Value i : parallel(3)) total(i) = total(i) * select(trip < 2, cast(f32, 0.5), 0.25) + part(i);
     }
     copy(total, Y.at(0));
   };
@@ -70,6 +70,24 @@ TEST_P(Reductions, ARunningTotalIsScaledInEachTrip) {
   const Kernel traced = one_block(128, {f32, shape}, {f32, {3}}, body);
   EXPECT_THAT(compile(traced, "sm_80").source(), testing::HasSubstr("total_shares"));
   EXPECT_THAT(compile(traced, "sm_80", {.precise = true}).source(), testing::Not(testing::HasSubstr("_shares")));
+}
+
+// Apart, the first row's shares would overflow though they cancel, and a zero of the second would meet an infinity.
+TEST_P(Reductions, ARunningTotalMayGrowWithoutBound) {
+  Numbers x(256);
+  std::tie(x[0], x[127], x[128]) = std::tuple(0x1p100, -0x1p100, 1);
+  EXPECT_EQ(run(128, {f32, {2, 128}}, x, {f32, {2}},
+                [](Tensor X, Tensor Y) {
+                  const Tile from = loaded(X, {2, 128}), part = fragment(f32, {2}), total = fragment(f32, {2});
+                  clear(total);
+                  for (const Value trip : serial(2)) {
+                    reduce_sum(from, part, 1);
+                    for (const Value i : parallel(2))
+                      total(i) = total(i) * exp2(cast(f32, trip * (i + 1) * 100)) + part(i);
+                  }
+                  copy(total, Y.at(0));
+                }),
+            (Numbers{0, HUGE_VAL}));
 }
 
 // 2049 is no f16, so a sum that was rounded before the old value joined it would give 2048.

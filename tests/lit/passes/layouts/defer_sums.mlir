@@ -11,6 +11,7 @@ tile.kernel "running_totals" version 1 {
   %s = tile.alloc "s" {layout = #sums} : !sums
   %part = tile.alloc "part" {layout = #row} : !row
   %decay = tile.alloc "decay" {layout = #row} : !row
+  tile.fill %decay, %one : !row, f32
   // CHECK: %[[TOTAL:.*]] = tile.alloc "total"
   %total = tile.alloc "total" {layout = #row} : !row
   tile.fill %total, %zero : !row, f32
