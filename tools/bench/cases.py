@@ -67,6 +67,23 @@ def gemm(family: str, m: int, n: int, k: int, dtype: torch.dtype = BF16, form: s
     )
 
 
+def residual_gemm(m: int, n: int, k: int) -> Case:
+    """The product is added to its output."""
+    plain = gemm("residual", m, n, k)
+
+    def make() -> Inputs:
+        x = plain.make()
+        x.adds = x.out
+        return x
+
+    return replace(
+        plain,
+        make=make,
+        peers={"cuBLAS": lambda x: x.out.addmm_(x.a, x.b)},
+        kiln=lambda ops, x: ops.gemm(x.a, x.b, x.out, beta=1),
+    )
+
+
 def row_scaled_gemm(m: int, n: int, k: int, fast: bool) -> Case:
     def make() -> Inputs:
         return Inputs(

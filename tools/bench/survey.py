@@ -17,6 +17,8 @@ def dense_cases() -> Iterator[Case]:
     for form, shape in product(("nn", "tn"), ((1024, 1024, 1024), (3000, 5000, 2504))):
         yield cases.gemm("dense", *shape, F16, form)
     yield cases.gemm("dense", 4095, 4097, 4099)
+    for m, k in product((16, 200, 1000, 4096), (4096, 14336)):
+        yield cases.residual_gemm(m, 4096, k)
     for size in (1024, 4096):
         yield cases.gemm("f32", size, size, size, F32)
     for shape in ((2048, 2048, 2048), (32, 8192, 8192)):
