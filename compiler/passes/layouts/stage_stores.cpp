@@ -1,6 +1,7 @@
 // Sends accumulators and transposed fragments to global memory through shared memory, where their own layout would
-// store short pieces: by TMA in kernels with roles, else by a second loop with a layout that suits the tensor. Needs:
-// layouts converted, rings formed. Guarantees: nothing new; it only saves time.
+// store short pieces: by TMA in kernels with roles, else by a second loop with a layout that suits the tensor.
+// Without roles, an update in place that needs neither gathers its results in registers first.
+// Needs: layouts converted, rings formed. Guarantees: nothing new; it only saves time.
 #include "compiler/analysis/effects.h"
 #include "compiler/analysis/indexing.h"
 #include "compiler/analysis/liveness.h"
@@ -16,6 +17,8 @@ using namespace mlir;
 namespace {
 
 constexpr int sector_bytes = 32, batch_bytes = 2048;  // for each warp
+// A thread stores this many elements sooner than it stages them.
+constexpr int few = 16;
 
 // A loop of two axes that stores a window of a tensor, updates it in place or adds to it, and does no more to that
 // tensor.
@@ -128,10 +131,25 @@ class Stager {
     const int64_t stored_bytes = run_of(in_one_store, window.unit_axis) * bits_of(window.store.memory) / 8;
     if (stored_bytes < sector_bytes &&
         stored_bytes * 8 < window.loop.getShape()[window.unit_axis] * bits_of(window.store.memory))
-      by_threads(window);
+      return by_threads(window);
+    if (layout.registers() > few && llvm::any_of(accesses_in(window.loop), [&](const ElementAccess& access) {
+          return updates_in_place(access.op, window.store.op);
+        }))
+      after_loads(window);
   }
 
  private:
+  // CUDA keeps a load behind each store that may overlap it, so an update in one loop would wait for each in turn.
+  static void after_loads(WindowStore window) {
+    const layout::Fragment layout = *layout_of(window.loop);
+    Builder builder(window.loop);
+    const SmallVector<Value> start = start_of(builder, window);
+    const Value result = builder.alloc(dtype_of(window.store.memory), window.loop.getShape(), layout,
+                                       name_of(window.store.memory) + "_result");
+    builder.setInsertionPointAfter(window.loop);
+    set_layout(store_window(builder, window, result, redirect(window, result), start), layout);
+  }
+
   void by_threads(WindowStore window) {
     const layout::Shared layout =
         layout::Shared::choose(window.loop.getShape(), bits_of(window.store.memory), window.unit_axis);
@@ -150,8 +168,6 @@ class Stager {
   }
 
   void by_tma(WindowStore window) {
-    // A thread stores a few elements sooner than it hands them to TMA and waits for that.
-    constexpr int few = 16;
     const auto piece = piece_of(window);
     if (!piece || (!window.store.reads && layout_of(window.loop)->registers() <= few)) return;
     Builder builder(window.loop);

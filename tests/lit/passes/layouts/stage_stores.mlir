@@ -70,3 +70,26 @@ tile.kernel "updates" version 1 attributes {tile.arch = "sm_90a"} {
     tile.store %y, %c[%i, %j] : f32, !sums, i32, i32
   }
 }
+
+// CHECK-LABEL: "loads_first"
+tile.kernel "loads_first" version 1 attributes {tile.arch = "sm_90a"} {
+  %c512 = arith.constant 512 : i32
+  %n = tile.scalar "n" : i32
+  %C = tile.tensor inout "C"[%c512, %c512 : i32, i32] : !floats
+  %a = tile.alloc "a" : !shared
+  %bx = tile.grid[%n] threads 128 : (i32) -> i32
+  %c = tile.alloc "c" {layout = #sums} : !sums
+  tile.mma [64, 64, 16] %a, %a, %c {warpgroup} : !shared, !shared, !sums
+  // CHECK: %[[RESULT:.*]] = tile.alloc "C_result"
+  // CHECK: tile.load %[[C:[A-Za-z0-9_]*]][
+  // CHECK: tile.store %{{.*}}, %[[RESULT]][
+  // CHECK: tile.parallel
+  // CHECK: tile.load %[[RESULT]][
+  // CHECK: tile.store %{{.*}}, %[[C]][
+  tile.parallel [64, 64] attributes {layout = #sums} {
+  ^bb0(%i: i32, %j: i32):
+    %x = tile.load %C[%i, %j] : (!floats, i32, i32) -> f32
+    %y = arith.addf %x, %x : f32
+    tile.store %y, %C[%i, %j] : f32, !floats, i32, i32
+  }
+}
