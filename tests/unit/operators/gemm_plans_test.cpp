@@ -178,6 +178,14 @@ TEST(GemmCode, AddingToTheOutputStoresByTma) {
   for (const DType out : {bf16, f32}) expect_clean(adding_plan("sm_90a", out), "cp.async.bulk.tensor.2d.global");
 }
 
+TEST(GemmCode, AddingToTheOutputWithoutTmaWaitsForFewRoundsOfLoads) {
+  const ops::Plan plan = adding_plan("sm_80", f32);
+  const std::string& ptx = plan.kernels.at(0).ptx();
+  int rounds = 0;
+  for (std::size_t at = 0; (at = ptx.find("st.global", ptx.find("ld.global", at))) != std::string::npos;) ++rounds;
+  EXPECT_THAT(rounds, AllOf(::testing::Ge(1), ::testing::Le(8)));
+}
+
 TEST(GemmCode, TheOlderTargetsLargestKernelsDoNotSpill) {
   for (const char* arch : {"sm_75", "sm_80", "sm_86"}) {
     expect_clean(plan_for(8192, 8192, 8192, ops::Action::inspect, large(arch), f16), "mma.sync");
