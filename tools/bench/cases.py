@@ -22,7 +22,9 @@ class Case:
     family: str
     name: str
     flops: float
-    make: Callable[[], Inputs]  # `out` is the tensor, or list of tensors, that Kiln fills; `adds` one that it adds to
+    # `out` is the tensor, or list of tensors, that Kiln fills. `adds` is one that it adds to, and is checked from
+    # `start`, or else from zeros.
+    make: Callable[[], Inputs]
     reference: Callable[[Inputs], torch.Tensor]
     peers: dict[str, Callable[[Inputs], Any]]
     kiln: Call | dict[str, Call]  # of several named configurations the fastest counts, as with the peers
@@ -73,12 +75,13 @@ def residual_gemm(m: int, n: int, k: int) -> Case:
 
     def make() -> Inputs:
         x = plain.make()
-        x.adds = x.out
+        x.adds, x.start = x.out, rand(n, dtype=BF16) * k**0.5  # as large as the product
         return x
 
     return replace(
         plain,
         make=make,
+        reference=lambda x: plain.reference(x) + x.start,
         peers={"cuBLAS": lambda x: x.out.addmm_(x.a, x.b)},
         kiln=lambda ops, x: ops.gemm(x.a, x.b, x.out, beta=1),
     )

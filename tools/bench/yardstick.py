@@ -35,7 +35,7 @@ def relative_error(case: Case, run: Callable[[Inputs], Any], inputs: Inputs) -> 
     for out in tensors(inputs.out):
         out.fill_(float("nan") if out.is_floating_point() else -(2**30))
     for sums in tensors(getattr(inputs, "adds", None)):
-        sums.zero_()
+        sums[...] = getattr(inputs, "start", 0)
     run(inputs)
     got = torch.cat([out.float().flatten() for out in tensors(inputs.out)])
     want = case.reference(inputs).flatten()
