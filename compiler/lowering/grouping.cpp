@@ -1,5 +1,6 @@
 #include "compiler/lowering/grouping.h"
 
+#include "compiler/analysis/effects.h"
 #include "compiler/analysis/locality.h"
 
 namespace kiln::compiler {
@@ -153,6 +154,8 @@ layout::Digits Grouping::picked_by(const ElementAccess& access) const {
       !indexing_.is_contiguous(access, shared.unit_axis, quad.axis, chunk) ||
       indexing_.facts_at_runs(access.indices[shared.unit_axis], quad.axis, chunk).multiple < chunk)
     return {};
+  // The load takes other lanes' elements too, which they must not be writing.
+  if (writes(effects_of(loop_), access.memory)) return {};
   return {{2, quad.axis, 1}, {chunk / 8, quad.axis, 8}};
 }
 
