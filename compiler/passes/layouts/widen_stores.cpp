@@ -24,7 +24,7 @@ std::optional<Trade> plan(const layout::Fragment& given, const LoopIndexing& ind
   constexpr int sector_bits = 256;
   const layout::Digit quad = given.lane[0];
   const int axis = quad.axis, run = quad.stride, bits = bits_of(write.memory);
-  if (axis == layout::replica || run * bits < 32) return std::nullopt;
+  if (axis == layout::replica || run * bits % 32 != 0) return std::nullopt;  // lanes trade whole words
   const bool is_short = isa<tile::AtomicOp>(write.op) || quad.extent * run * bits < sector_bits;
   const int lanes = std::min(tensor_facts(write.memory).alignment * 8 / (run * bits), quad.extent);
   const auto parts = layout::split(layout::with_run_first(given, axis).reg, run);

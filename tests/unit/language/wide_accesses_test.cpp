@@ -1,4 +1,4 @@
-// Shared tiles that a loop updates in an accumulator's layout, where a wide load could take other lanes' elements too.
+// Loads and stores that a lane does for its neighbours too, so that they are wide.
 #include "tests/unit/language/one_block.h"
 
 using namespace kiln;
@@ -22,10 +22,10 @@ std::function<void(Tensor, Tensor)> doubling(DType type, bool in_place) {
   };
 }
 
-class InPlace : public InOneBlock {};
-KILN_ON_EACH_DEVICE(InPlace);
+class WideAccesses : public InOneBlock {};
+KILN_ON_EACH_DEVICE(WideAccesses);
 
-TEST_P(InPlace, NoLaneReadsWhatAnotherWrites) {
+TEST_P(WideAccesses, NoLaneReadsWhatAnotherWritesInPlace) {
   Numbers x, wanted;
   for (int at = 0; at < rows * size; ++at) {
     x.push_back(at % 7 % 4);
@@ -33,6 +33,23 @@ TEST_P(InPlace, NoLaneReadsWhatAnotherWrites) {
   }
   for (const DType type : {u4, i8, e4m3, f16}) {
     EXPECT_EQ(run(128, {f16, {rows, size}}, x, {f32, {rows, size}}, doubling(type, true)), wanted) << dtype_name(type);
+  }
+}
+
+// Four lanes take turns along a row, with `length` elements each.
+TEST_P(WideAccesses, RunsOfAnyLengthAreStoredWhereTheyBelong) {
+  const std::vector<std::pair<DType, int>> runs = {{f32, 1}, {bf16, 2}, {bf16, 3}, {u8, 4}, {u8, 5}, {u8, 6}, {u4, 10}};
+  for (const auto& [type, length] : runs) {
+    const Side side{type, {8, 32 * length}};
+    const FragmentLayout layout{{{length, 1, 1}, {8, 1, 4 * length}}, {{4, 1, length}, {8, 0, 1}}, {}};
+    Numbers x(size_of(side.shape));
+    for (int at = 0; at < std::ssize(x); ++at) x[at] = at % 13;
+    const auto pass_through = [&](const Tensor& X, const Tensor& Y) {
+      const Tile held = fragment(side.type, side.shape, {.layout = layout});
+      copy(start_of(X), held);
+      copy(held, start_of(Y));
+    };
+    EXPECT_EQ(run(32, side, x, side, pass_through), x) << length << " of " << dtype_name(type);
   }
 }
 
