@@ -54,10 +54,11 @@ class Group {
     owner_ = lowering_.owns(grouping_.layout());
     Int guard = keeps ? emit_.truth(true) : std::exchange(owner_, emit_.truth(true));
     if (!is_harmless_past_edge()) guard = guard & std::exchange(inside_, emit_.truth(true));
-    // ldmatrix needs every lane, so copies that have nothing to keep still come along.
-    if (!keeps && uses_matrices()) owner_ = std::exchange(guard, emit_.truth(true));
+    // ldmatrix needs every lane, so copies that have nothing to keep still come along. An async loop has none.
+    const bool is_async = loop_->hasAttr(async_attribute);
+    if (!keeps && !is_async && uses_matrices()) owner_ = std::exchange(guard, emit_.truth(true));
     emit_.when(guard, [&] {
-      if (loop_->hasAttr(async_attribute)) return copy_async();
+      if (is_async) return copy_async();
       if (size_ > 1) return lower_together(*loop_.getBody());
       at(emit_.number(0), [&](Scope& scope) {
         for (Operation& op : *loop_.getBody()) lowering_.lower_op(&op, scope);

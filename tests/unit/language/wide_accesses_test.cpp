@@ -53,6 +53,26 @@ TEST_P(WideAccesses, RunsOfAnyLengthAreStoredWhereTheyBelong) {
   }
 }
 
+// Each row is one cp.async, and there are more threads than rows.
+TEST_P(WideAccesses, EachGatheredRowIsCopiedOnce) {
+  constexpr int width = 8, trips = 3;
+  const Side in{f16, {rows, width * trips}}, out{f16, {rows, width}};
+  Numbers x(size_of(in.shape)), wanted(size_of(out.shape));
+  for (int at = 0; at < std::ssize(x); ++at) x[at] = at % 101;
+  for (int at = 0; at < std::ssize(wanted); ++at)
+    wanted[at] = x[(rows - 1 - at / width) * in.shape[1] + width * (trips - 1) + at % width];
+  const auto gather = [&](const Tensor& X, const Tensor& Y) {
+    const Tile picked = alloc_shared(f16, out.shape), order = fragment(i32, {rows});
+    for (Value i : parallel(rows)) order(i) = i;
+    sort(order, order, 0, {.descending = true});
+    for (Value k : pipelined(trips, 2)) {
+      for (auto [i, j] : parallel(rows, width)) picked(i, j) = X(order(i), k * width + j);
+    }
+    copy(picked, start_of(Y));
+  };
+  EXPECT_EQ(run(128, in, x, out, gather), wanted);
+}
+
 TEST(SharedLoads, ServeFourLanesOnlyWhereTheLoopLeavesTheTileAlone) {
   for (const bool in_place : {false, true}) {
     const Kernel traced = one_block(128, {f16, {rows, size}}, {f32, {rows, size}}, doubling(i8, in_place));
