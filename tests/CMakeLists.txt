@@ -77,6 +77,7 @@ kiln_script_test(accept.operators.gpu "accept;gpu;foreign" ${torch_python} tests
 
 set(fuzz $<TARGET_FILE:kiln-fuzz> --rotate)
 kiln_script_test(fuzz.emulator fuzz ${fuzz} --count 24 --shrink 0)
+kiln_script_test(fuzz.habits fuzz ${fuzz} --count 9 --shrink 0 --habits)
 kiln_script_test(fuzz.stored fuzz ${fuzz} --count 9 --stored)
 kiln_script_test(fuzz.gpu "fuzz;gpu" ${fuzz} --count 24 --shrink 0 --device gpu)
 

@@ -35,6 +35,10 @@ def test_a_printed_program_traces_to_the_same_kernel(kilnc, seed):
     assert without_lines(traced) == without_lines(show("--seed", str(seed), "--stored"))
 
 
+def test_habits_give_a_seed_another_program_that_is_always_the_same():
+    assert show("--habits") == show("--habits") != show()
+
+
 def test_compilers_that_evaluate_arguments_in_other_orders_agree(kilnc):
     words = ROOT / "tests/accept/programs/grouped.cpp", "--kernel", "split_rows", "--emit", "mlir"
     first, second = (kilnc(*words, env=using(compiler)).stdout for compiler in COMPILERS)

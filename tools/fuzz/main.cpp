@@ -21,7 +21,7 @@ struct Options {
   std::string device = "emulator";
   unsigned jobs = 1, seconds = 300, progress = 10;
   int trials = 150, sm_count = 0;
-  bool rotate = false, stored = false, show = false;
+  bool rotate = false, habits = false, stored = false, show = false;
 };
 
 // An outcome's first line without its place and numbers, which is what stays while a program shrinks.
@@ -72,7 +72,7 @@ std::string try_program(const Program& program, const Choices& choices, std::uin
 
 // Gives the report of a failure, `too_large` if no target ran it, or nothing.
 std::string try_seed(std::uint64_t seed, const Options& options) {
-  Choices choices(seed);
+  Choices choices(seed, options.habits);
   const Program program = generate(choices, options.sm_count);
   bool ran = false;
   for (const std::string& arch :
@@ -127,7 +127,7 @@ int run(Options options) {
   }
   options.sm_count = std::stoi(count);
   if (!options.show) return campaign(options);
-  Choices choices(options.first);
+  Choices choices(options.first, options.habits);
   const Program program = generate(choices, options.sm_count);
   fmt::print("{}", options.stored ? program.kernel.mlir() : describe_arguments(program) + program.source);
   return 0;
@@ -146,6 +146,7 @@ int main(int argc, char** argv) {
   app.add_option("--count", options.count, "How many seeds")->check(CLI::PositiveNumber);
   app.add_option("--arch", options.archs, "The targets")->delimiter(',');
   app.add_flag("--rotate", options.rotate, "Give each seed one of the targets, in turn");
+  app.add_flag("--habits", options.habits, "Let each program repeat some choices, so that rare forms meet");
   app.add_option("--device", options.device, "Where the targets run")
       ->check(CLI::IsMember({"emulator", "gpu", "reference"}));
   app.add_option("--jobs", options.jobs, "Seeds in flight at once")->check(CLI::PositiveNumber);
